@@ -1,0 +1,1 @@
+"""Dagster pipelines that keep observatory databases complete and correct."""

@@ -1,0 +1,1 @@
+"""The `consdb-pipelines` command. Subcommands import heavy libraries only when they run."""

@@ -1,0 +1,33 @@
+"""The entry point."""
+
+import sys
+
+import typer
+
+from consdb_pipelines.cli import consdb, serving
+from consdb_pipelines.cli.exits import CANNOT_RUN, Exit, print_error
+from consdb_pipelines.errors import UsageError
+
+app = typer.Typer(
+    help="Keep observatory databases complete and correct.\n\n"
+    "Exit status: 0 done, 1 could not run, 2 wrong usage, 3 found bad data.",
+    no_args_is_help=True,
+    add_completion=False,
+    # Those tracebacks can show local variables, and so passwords.
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(serving.demo)
+app.command()(serving.up)
+app.add_typer(consdb.app, name="consdb")
+
+
+def main() -> None:
+    try:
+        app()
+    except UsageError as error:
+        print_error(error)
+        sys.exit(Exit.WRONG_USAGE)
+    except CANNOT_RUN as error:
+        print_error(error)
+        sys.exit(Exit.COULD_NOT_RUN)

@@ -1,0 +1,41 @@
+"""`demo` and `up`: their options. The work is imported only when one of them runs."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+DEFAULT_PORT = 3000
+
+
+def demo(
+    directory: Annotated[Path, typer.Option("--dir", help="Where the databases and files are kept.")] = Path(
+        ".demo"
+    ),
+    no_serve: Annotated[bool, typer.Option("--no-serve", help="Stop after printing the findings.")] = False,
+    port: Annotated[
+        int, typer.Option(min=1, max=65535, help="The UI's port. If it is taken, any free one.")
+    ] = DEFAULT_PORT,
+) -> None:
+    """Load and check simulated nights in a local PostgreSQL, then serve Dagster's UI."""
+    from consdb_pipelines.cli.demo import run_demo
+
+    run_demo(directory.absolute(), None if no_serve else port)
+
+
+def up(
+    directory: Annotated[Path, typer.Option("--dir", help="Where Dagster's own files are kept.")] = Path(
+        "~/.local/state/consdb-pipelines"
+    ),
+    host: Annotated[
+        str, typer.Option(help="The UI has no login: keep it on loopback or behind one.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535)] = DEFAULT_PORT,
+) -> None:
+    """Serve Dagster's UI and daemon on the configured databases.
+
+    Dagster keeps its history at DAGSTER_POSTGRES_URL or, if that is unset, in a local PostgreSQL under --dir.
+    """
+    from consdb_pipelines.cli.up import run_up
+
+    run_up(directory.expanduser().absolute(), host, port)

@@ -1,0 +1,1 @@
+"""Rubin's Consolidated Database: loading a night's files, and checking its tables."""

@@ -1,0 +1,1 @@
+"""Header-service files into exposure, ccdexposure and ccdexposure_camera."""

@@ -1,0 +1,1 @@
+"""Parquet, ECSV and CSV files into the four quicklook tables."""

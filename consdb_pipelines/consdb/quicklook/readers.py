@@ -1,0 +1,109 @@
+"""A quicklook file as a stream of Arrow batches. Text files give text: the table decides the types."""
+
+import csv
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+from pyarrow import parquet
+
+from consdb_pipelines.consdb.quicklook.rejections import Rejections
+from consdb_pipelines.errors import BadFileError
+
+FORMATS = ("parquet", "ecsv", "csv")
+BATCH_ROWS = 8192
+# Real lines are under 5 kB. This also bounds what may come before the row of column names.
+MAX_LINE_BYTES = 1 << 20
+MAX_TITLE_ROWS = 50
+
+_SEPARATORS = {"csv": ",;\t|", "ecsv": " ,"}
+
+
+@dataclass(frozen=True)
+class Rows:
+    names: list[str]  # in lower case, one for each column of a batch
+    batches: Iterator[pa.RecordBatch]
+    decimal_commas: bool = False  # whether a comma inside a number may be its decimal mark
+
+
+def read_rows(
+    stream: pa.NativeFile, file_format: str, known: Collection[str], rejections: Rejections
+) -> Rows:
+    """`known` are the table's columns. Arrow's errors pass through, also while the batches are read."""
+    if not stream.size():
+        raise BadFileError("truncated: the file is empty")
+    if file_format == "parquet":
+        source = parquet.ParquetFile(
+            stream, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
+        )
+        names = [_column_name(name) for name in source.schema_arrow.names]
+        return Rows(names, source.iter_batches(BATCH_ROWS, use_threads=False))
+    names, separator, start = _find_column_names(stream.read(MAX_LINE_BYTES), _SEPARATORS[file_format], known)
+    end = _end_of_whole_lines(stream, start, rejections)
+    batches = _text_batches(stream.get_stream(start, end - start), len(names), separator, rejections)
+    return Rows(names, batches if end > start else iter(()), decimal_commas=separator != ",")
+
+
+def _column_name(spelling: str) -> str:
+    return "_".join(spelling.lower().split())
+
+
+def _find_column_names(head: bytes, separators: str, known: Collection[str]) -> tuple[list[str], str, int]:
+    """The names, their separator, and where the rows begin: at the line that names most known columns."""
+    best, best_score, end, candidates = None, 0, 0, 0
+    for line in head.splitlines(keepends=True):
+        end += len(line)
+        text = line.decode("utf-8-sig", "replace").rstrip("\r\n")
+        if text.startswith("#") or len(text) > csv.field_size_limit():
+            continue
+        if (candidates := candidates + 1) > MAX_TITLE_ROWS:
+            break
+        for separator in separators:
+            names = [_column_name(name) for name in next(csv.reader([text], delimiter=separator))]
+            if (score := sum(name in known for name in names)) > best_score:
+                best, best_score = (names, separator, end), score
+    if not best:
+        raise BadFileError(
+            "has no row of this table's column names: it is truncated, not UTF-8, or another table's"
+        )
+    if head[best[2] - 1] not in b"\r\n":
+        raise BadFileError("truncated: the file ends within its column names")
+    return best
+
+
+def _end_of_whole_lines(stream: pa.NativeFile, start: int, rejections: Rejections) -> int:
+    """A last line with no line ending is held back: a number cut short is still a number."""
+    tail_start = max(start, stream.size() - MAX_LINE_BYTES)
+    tail = stream.read_at(stream.size() - tail_start, tail_start)
+    whole = max(tail.rfind(b"\n"), tail.rfind(b"\r")) + 1
+    if not _holds_no_data(unfinished := tail[whole:].decode(errors="replace")):
+        cause = "may be truncated, as the last line has no line ending (add one if it is whole)"
+        rejections.add(cause, 1, [f"{unfinished!r:.80}"])
+    return int(tail_start + whole)
+
+
+def _text_batches(
+    stream: pa.NativeFile, width: int, separator: str, rejections: Rejections
+) -> Iterator[pa.RecordBatch]:
+    def reject(row: arrow_csv.InvalidRow) -> str:
+        if not _holds_no_data(row.text):
+            example = f"{row.actual_columns} in {row.text!r:.80}"
+            rejections.add(
+                f"truncated or malformed, without the {width} fields of the column names", 1, [example]
+            )
+        return "skip"
+
+    positions = [str(position) for position in range(width)]
+    yield from arrow_csv.open_csv(
+        stream,
+        arrow_csv.ReadOptions(column_names=positions, block_size=MAX_LINE_BYTES, use_threads=False),
+        arrow_csv.ParseOptions(delimiter=separator, invalid_row_handler=reject),
+        arrow_csv.ConvertOptions(
+            column_types=dict.fromkeys(positions, pa.string()), strings_can_be_null=True
+        ),
+    )
+
+
+def _holds_no_data(line: str) -> bool:
+    return line.startswith("#") or not line.strip(' \t,;|"\x1a')

@@ -1,0 +1,88 @@
+"""A file's cells as values of a table's column. What does not convert is refused, never rounded."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_ABSENT = pa.array(["", "nan", "-nan", "null", "none", "na", "n/a", "#n/a", "<na>", "--", "\\n"])
+_NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
+# A spreadsheet rewrites a long id as 2.02605E+12, which is another id. Only plain digits will do.
+_ID = r"^-?\d{1,18}(\.0*)?$"
+_DECIMAL_COMMA = r"(?i)^[+-]?\d*,\d+(e[+-]?\d+)?$"
+_THOUSANDS_COMMA = r"^[+-]?[1-9]\d{0,2},\d{3}$"
+_INTEGER_BITS = {"int2": 15, "int4": 31}
+_MANTISSA_BITS = {16: 11, 32: 24, 64: 53}
+
+
+@dataclass(frozen=True)
+class Converted:
+    values: pa.Array  # null where absent or refused
+    refused: pa.Array  # true where refused
+    expected: str
+
+
+def convert(cells: pa.Array, postgres_type: str, *, decimal_commas: bool = False) -> Converted:
+    """Raises Arrow's errors for a column that is neither numbers nor text."""
+    numeric = pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)
+    if pa.types.is_floating(cells.type):
+        cells = _keep(cells, pc.invert(pc.is_nan(cells)))
+    elif not numeric:
+        cells = cells.cast(pa.string())
+
+    if postgres_type == "int8":
+        cells = cells if numeric else _without_absent(cells)
+        values, expected = _ids(cells), "an exact id in plain digits"
+    elif postgres_type in _INTEGER_BITS or postgres_type.startswith("float"):
+        cells, values = (
+            (cells, cells.cast(pa.float64(), safe=False)) if numeric else _numbers(cells, decimal_commas)
+        )
+        expected = "a number" + (" with a decimal point" if decimal_commas else "")
+        if bits := _INTEGER_BITS.get(postgres_type):
+            values, expected = _integers(values, bits), f"an integer of {bits + 1} bits"
+    else:
+        # No quicklook column is of another type today. The server will judge one that is added.
+        cells = values = _without_absent(cells.cast(pa.string()))
+        expected = postgres_type
+    return Converted(values, pc.and_(cells.is_valid(), values.is_null()), expected)
+
+
+def _keep(cells: pa.Array, wanted: pa.Array) -> pa.Array:
+    return pc.if_else(wanted, cells, None)
+
+
+def _without_absent(text: pa.Array) -> pa.Array:
+    text = pc.utf8_trim_whitespace(text)
+    return _keep(text, pc.invert(pc.is_in(pc.utf8_lower(text), _ABSENT)))
+
+
+def _numbers(text: pa.Array, decimal_commas: bool) -> tuple[pa.Array, pa.Array]:
+    """The cells that are not absent, and their values."""
+    with suppress(pa.ArrowInvalid):
+        values = text.cast(pa.float64())
+        values = _keep(values, pc.invert(pc.is_nan(values)))
+        return values, values
+    text = _without_absent(text)
+    if decimal_commas:
+        # 1,234 alone could be either. One cell such as 1,5 or 0,123 settles it for the column.
+        commas = pc.match_substring_regex(text, _DECIMAL_COMMA)
+        if pc.any(pc.and_not(commas, pc.match_substring_regex(text, _THOUSANDS_COMMA))).as_py():
+            text = pc.replace_substring(text, ",", ".")
+    return text, _keep(text, pc.match_substring_regex(text, _NUMBER)).cast(pa.float64())
+
+
+def _integers(numbers: pa.Array, bits: int) -> pa.Array:
+    exact = pc.and_(pc.equal(pc.floor(numbers), numbers), pc.less(pc.abs(numbers), float(2**bits)))
+    return _keep(numbers, exact).cast(pa.int64())
+
+
+def _ids(cells: pa.Array) -> pa.Array:
+    if pa.types.is_signed_integer(cells.type):
+        return cells.cast(pa.int64())
+    if pa.types.is_floating(cells.type):
+        # The writer made these floats, as pandas does beside blanks. Trust those that lost nothing.
+        return _integers(cells.cast(pa.float64()), _MANTISSA_BITS[cells.type.bit_width])
+    text = cells.cast(pa.string())
+    digits = _keep(text, pc.match_substring_regex(text, _ID))
+    return pc.replace_substring_regex(digits, r"\..*", "").cast(pa.int64())

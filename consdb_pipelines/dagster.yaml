@@ -1,0 +1,35 @@
+# The Dagster instance that `demo` and `up` run. They copy this file into DAGSTER_HOME at each start.
+storage:
+  postgres:
+    # A postgresql+psycopg2:// URL: Dagster's storage does not work on psycopg 3.
+    postgres_url:
+      env: DAGSTER_POSTGRES_URL
+
+# The default manager relays a run's stderr through `tail`, which can drop the last lines, and
+# those are the alerts. Without it, runs write straight to the stream that the collector reads.
+compute_logs:
+  module: dagster.core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager
+
+# Keeps each run's DEBUG events off stderr. The UI still has them.
+python_logs:
+  python_log_level: INFO
+
+concurrency:
+  runs:
+    max_concurrent_runs: 4
+
+run_queue:
+  dequeue_interval_seconds: 1
+
+# Ends runs that a killed deployment left behind, which would otherwise hold their slots for good.
+run_monitoring:
+  enabled: true
+  max_runtime_seconds: 7200
+  free_slots_after_run_end_seconds: 300
+
+telemetry:
+  enabled: false
+
+nux:
+  enabled: false

@@ -1,0 +1,1 @@
+"""ConsDB in Dagster."""

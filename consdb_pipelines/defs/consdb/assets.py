@@ -1,0 +1,93 @@
+"""One step per instrument and night: load what there is to load, then check.
+
+The checks are inline and the step cannot be split, because Dagster counts a partitioned check only
+for the materialization that it came with.
+"""
+
+import warnings
+from collections.abc import Iterator
+
+import dagster as dg
+
+from consdb_pipelines import postgres, settings
+from consdb_pipelines.consdb import alerts, problems
+from consdb_pipelines.consdb.checking import check_night
+from consdb_pipelines.consdb.instruments import Instrument
+from consdb_pipelines.consdb.outcome import Outcome
+from consdb_pipelines.consdb.tables import HEADER_TABLES, TABLES, TableSpec, count_rows
+from consdb_pipelines.defs.consdb.checks import asset_key, check_results, check_specs
+from consdb_pipelines.errors import CannotRunError
+from consdb_pipelines.settings import ConsDbRoots
+
+warnings.filterwarnings("ignore", message=".*partitions_def.*AssetCheckSpec.*", category=dg.PreviewWarning)
+
+
+class NightConfig(dg.Config):
+    overwrite: bool = False
+    """Replace stored values with those that the files supply."""
+
+
+def night_assets(instrument: Instrument, partitions: dg.DailyPartitionsDefinition) -> dg.AssetsDefinition:
+    @dg.multi_asset(
+        name=f"{instrument.name}_night",
+        specs=[_asset_spec(instrument, table) for table in TABLES],
+        check_specs=check_specs(instrument, partitions),
+        partitions_def=partitions,
+    )
+    def night(context: dg.AssetExecutionContext, config: NightConfig) -> Iterator[dg.MaterializeResult[None]]:
+        day_obs, roots = int(context.partition_key), settings.consdb_roots()
+        try:
+            with postgres.connect(
+                settings.consdb_database(), label=f"dagster {context.run.run_id}"
+            ) as connection:
+                outcome = _load(connection, instrument, day_obs, roots, config.overwrite)
+                unloaded = problems.recorded(connection, instrument, day_obs)
+                counts = count_rows(connection, instrument, day_obs)
+                report = check_night(connection, instrument, day_obs)
+        except Exception as error:
+            alerts.log_failure(instrument, day_obs, error)
+            if isinstance(error, CannotRunError):
+                raise dg.Failure(str(error)) from None
+            raise
+        alerts.log_report(report)
+        results = check_results(report, unloaded, outcome.files if roots else None)
+        for table in TABLES:
+            key = asset_key(instrument, table)
+            yield dg.MaterializeResult(
+                asset_key=key,
+                metadata={
+                    "dagster/partition_row_count": counts[table.name],
+                    **_activity(table, roots, outcome),
+                },
+                check_results=[result for result in results if result.asset_key == key],
+            )
+
+    return night
+
+
+def _asset_spec(instrument: Instrument, table: TableSpec) -> dg.AssetSpec:
+    return dg.AssetSpec(
+        asset_key(instrument, table),
+        deps=[asset_key(instrument, table.parent)] if table.parent else [],
+        description=table.description,
+        group_name=instrument.name,
+        kinds={"postgres"},
+        metadata={"dagster/table_name": f"{instrument.schema}.{table.name}"},
+    )
+
+
+def _load(
+    connection: postgres.Connection, instrument: Instrument, day_obs: int, roots: ConsDbRoots, overwrite: bool
+) -> Outcome:
+    if not roots:
+        return Outcome()
+    from consdb_pipelines.consdb.ingestion import ingest_night  # Arrow is slow to import
+
+    return ingest_night(connection, instrument, day_obs, roots, overwrite=overwrite)
+
+
+def _activity(table: TableSpec, roots: ConsDbRoots, outcome: Outcome) -> dict[str, str | int]:
+    if not (roots.headers if table in HEADER_TABLES else roots.quicklook):
+        return {"mode": "observed"}
+    changes = outcome.changes[table.name]
+    return {"mode": "loaded", "rows_added": changes.added, "rows_updated": changes.updated}

@@ -1,0 +1,129 @@
+"""The rules, and the state of the input files, as asset checks."""
+
+from typing import Any
+
+import dagster as dg
+
+from consdb_pipelines.consdb.checking import Report, Violation, group_by_detail
+from consdb_pipelines.consdb.instruments import Instrument
+from consdb_pipelines.consdb.problems import Problem
+from consdb_pipelines.consdb.ranges import format_ranges
+from consdb_pipelines.consdb.rules import Rule, rules_for
+from consdb_pipelines.consdb.tables import EXPOSURE, TableSpec
+
+INPUT_CHECK = "input_files_loaded"
+# Metadata is stored with every run and sent whole to the browser.
+MAX_TABLE_ROWS = 100
+MAX_TEXT_LENGTH = 1000
+
+_RUN_AGAIN = "Then materialize this night again."
+
+
+def asset_key(instrument: Instrument, table: TableSpec) -> dg.AssetKey:
+    return dg.AssetKey([instrument.name, table.name])
+
+
+def check_specs(instrument: Instrument, partitions: dg.DailyPartitionsDefinition) -> list[dg.AssetCheckSpec]:
+    checks = [(rule.name, rule.table, rule.requirement) for rule in rules_for(instrument)]
+    checks.append((INPUT_CHECK, EXPOSURE, "Every header and quicklook file of the night was loaded in full."))
+    return [
+        dg.AssetCheckSpec(
+            name, asset=asset_key(instrument, table), description=text, partitions_def=partitions
+        )
+        for name, table, text in checks
+    ]
+
+
+def check_results(
+    report: Report, unloaded: list[Problem], files_read: int | None
+) -> list[dg.AssetCheckResult]:
+    """`files_read` is None when the run only observed."""
+    broken = report.by_rule()
+    results = [_rule_result(report, rule, broken.get(rule.name, [])) for rule in rules_for(report.instrument)]
+    return [*results, _input_result(report, unloaded, files_read)]
+
+
+def _rule_result(report: Report, rule: Rule, violations: list[Violation]) -> dg.AssetCheckResult:
+    if not violations:
+        return _unfailed(
+            report, rule.name, rule.table, f"None of {report.exposures} exposures breaks this rule."
+        )
+    seq_nums = format_ranges(violation.seq_num for violation in violations)
+    return _result(
+        report,
+        rule.name,
+        rule.table,
+        f"{len(violations)} of {report.exposures} exposures fail: seq_num {seq_nums:.{MAX_TEXT_LENGTH}}",
+        num_inconsistencies=len(violations),
+        failing_exposures=_table(("seq_num", "detail"), group_by_detail(violations)),
+        what_to_do=f"{rule.remedy} {_RUN_AGAIN}",
+        full_list=f"INSTRUMENTS={report.instrument.name} consdb-pipelines consdb check {report.day_obs}",
+    )
+
+
+def _input_result(report: Report, unloaded: list[Problem], files_read: int | None) -> dg.AssetCheckResult:
+    if not unloaded:
+        summary = (
+            "No root is set, so no file was read."
+            if files_read is None
+            else f"{files_read} files were loaded."
+        )
+        return _unfailed(report, INPUT_CHECK, EXPOSURE, summary)
+    return _result(
+        report,
+        INPUT_CHECK,
+        EXPOSURE,
+        f"{len({problem.file for problem in unloaded})} of the night's files did not load in full.",
+        num_problems=len(unloaded),
+        problems=_table(("file", "cause"), [(problem.file, problem.cause) for problem in unloaded]),
+        what_to_do=f"Mend or remove each file. All else was loaded. {_RUN_AGAIN}",
+        full_list=f"INSTRUMENTS={report.instrument.name} consdb-pipelines consdb ingest {report.day_obs}",
+    )
+
+
+def _unfailed(report: Report, name: str, table: TableSpec, summary: str) -> dg.AssetCheckResult:
+    """Green only if there was something to check."""
+    if report.exposures:
+        return _result(report, name, table, summary, passed=True)
+    return _result(
+        report,
+        name,
+        table,
+        "The night has no exposures, so nothing was checked.",
+        severity=dg.AssetCheckSeverity.WARN,
+        what_to_do=f"If the instrument did observe, find out why no headers were ingested. {_RUN_AGAIN}",
+    )
+
+
+def _result(
+    report: Report,
+    name: str,
+    table: TableSpec,
+    summary: str,
+    *,
+    passed: bool = False,
+    severity: dg.AssetCheckSeverity = dg.AssetCheckSeverity.ERROR,
+    **metadata: Any,
+) -> dg.AssetCheckResult:
+    return dg.AssetCheckResult(
+        asset_key=asset_key(report.instrument, table),
+        check_name=name,
+        passed=passed,
+        severity=severity,
+        description=f"{report.day_obs}: {summary}",
+        metadata=metadata,
+    )
+
+
+def _table(columns: tuple[str, str], rows: list[tuple[str, str]]) -> dg.TableMetadataValue:
+    """A table, unlike Markdown, shows text from files and databases as it is."""
+    shown = rows[:MAX_TABLE_ROWS]
+    if len(rows) > len(shown):
+        shown.append(("...", f"and {len(rows) - len(shown)} more"))
+    return dg.MetadataValue.table(
+        [
+            dg.TableRecord({name: text[:MAX_TEXT_LENGTH] for name, text in zip(columns, row, strict=True)})
+            for row in shown
+        ],
+        dg.TableSchema([dg.TableColumn(name) for name in columns]),
+    )

@@ -1,0 +1,1 @@
+"""Servers on this machine, and the simulated observatory that the demo, tests and benchmarks use."""

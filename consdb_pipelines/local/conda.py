@@ -1,0 +1,49 @@
+"""Programs from conda-forge, for machines that lack them. No conda installation is needed."""
+
+import asyncio
+import fcntl
+import os
+import sys
+from pathlib import Path
+
+from consdb_pipelines import settings
+from consdb_pipelines.errors import CannotRunError
+from consdb_pipelines.wording import one_line
+
+
+def cache_directory() -> Path:
+    if chosen := settings.text("CONSDB_PIPELINES_CACHE"):
+        return Path(chosen).absolute()
+    if os.geteuid() == 0:
+        # Servers give up root, and could then not reach a program under root's home.
+        return Path("/var/cache/consdb-pipelines")
+    return Path(settings.text("XDG_CACHE_HOME") or Path.home() / ".cache") / "consdb-pipelines"
+
+
+def provide(package: str, version: str) -> Path:
+    """Install the package unless it is cached, and return the directory of its programs."""
+    prefix = cache_directory() / f"{package}-{version}"
+    prefix.mkdir(parents=True, exist_ok=True)
+    with (prefix / ".installed").open("a+") as marker:
+        fcntl.flock(marker, fcntl.LOCK_EX)
+        marker.seek(0)
+        if not marker.read():
+            print(f"Installing {package} {version} from conda-forge into {prefix}", file=sys.stderr)
+            asyncio.run(_install(f"{package} {version}.*", prefix))
+            marker.write("complete")
+    return prefix / "bin"
+
+
+async def _install(spec: str, prefix: Path) -> None:
+    import rattler
+
+    try:
+        records = await rattler.solve(
+            ["conda-forge"], [spec], virtual_packages=rattler.VirtualPackage.detect()
+        )
+        await rattler.install(records, prefix, cache_dir=prefix.parent / "packages", show_progress=False)
+    except Exception as error:  # rattler's errors share no narrower base class
+        raise CannotRunError(
+            f"cannot install {spec} from conda-forge: {one_line(error)}. "
+            "Check the network, or install it so that it is on PATH"
+        ) from None

@@ -1,0 +1,63 @@
+"""Dagster's web server and daemon, as children of this process."""
+
+import shutil
+import sys
+import sysconfig
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from importlib.resources import files
+from pathlib import Path
+from urllib.parse import quote
+
+from consdb_pipelines.errors import CannotRunError
+from consdb_pipelines.local.processes import accepts_connections, supervised, wait_until_ready
+from consdb_pipelines.settings import Database, Secret
+
+_PACKAGE = Path(str(files("consdb_pipelines")))
+_SCRIPTS = Path(sysconfig.get_path("scripts"))
+
+
+def storage_url(database: Database) -> Secret:
+    password = quote(database.password.revealed if database.password else "", safe="")
+    return Secret(f"postgresql://{database.user}:{password}@{database.host}:{database.port}/{database.name}")
+
+
+def prepare_home(home: Path, storage: Secret) -> dict[str, str]:
+    """Lay out DAGSTER_HOME, and return the variables that every Dagster process needs."""
+    scheme, separator, rest = storage.revealed.partition("://")
+    if not (separator and scheme.startswith("postgres")):
+        raise CannotRunError(
+            "DAGSTER_POSTGRES_URL must look like postgresql://user:password@host:5432/database"
+        )
+    home.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(_PACKAGE / "dagster.yaml", home / "dagster.yaml")
+    return {"DAGSTER_HOME": str(home.absolute()), "DAGSTER_POSTGRES_URL": f"postgresql+psycopg2://{rest}"}
+
+
+def serve(home: Path, host: str, port: int, on_ready: Callable[[], None]) -> None:
+    """Serve until interrupted. The variables of `prepare_home` must be in the environment."""
+    shared = ["--workspace", str(_PACKAGE / "workspace.yaml"), "--log-level", "warning"]
+    shared += ["--code-server-log-level", "warning"]
+    listening = ["--host", host, "--port", str(port), "--dagster-log-level", "warning"]
+    commands = {
+        "web server": ["dagster-webserver", *shared, *listening],
+        "daemon": ["dagster-daemon", "run", *shared],
+    }
+    with ExitStack() as stack:
+        # Dagster reads a .env file in its working directory, which would override our settings.
+        services = {
+            name: stack.enter_context(
+                supervised([_SCRIPTS / program, *arguments], cwd=home, stdout=sys.stderr)
+            )
+            for name, (program, *arguments) in commands.items()
+        }
+        wait_until_ready(
+            services["web server"],
+            lambda: accepts_connections(host, port),
+            "Dagster's web server did not start: its messages are above",
+        )
+        on_ready()
+        while not (stopped := [name for name, process in services.items() if process.poll() is not None]):
+            time.sleep(0.5)
+        raise CannotRunError(f"Dagster's {stopped[0]} stopped: its messages are above")

@@ -1,0 +1,122 @@
+"""PostgreSQL for every domain: connections, advisory locks, and what tables a server has."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import psycopg
+from psycopg import sql
+
+from consdb_pipelines.errors import CannotRunError
+from consdb_pipelines.settings import Database
+from consdb_pipelines.wording import one_line
+
+Connection: TypeAlias = psycopg.Connection[tuple[Any, ...]]
+
+CONNECT_TIMEOUT_SECONDS = 10
+# Probes notice a peer that has vanished within two minutes, where the system default is two hours.
+_KEEPALIVES: dict[str, Any] = {"keepalives_idle": 60, "keepalives_interval": 10, "keepalives_count": 6}
+
+# What a server says of one row's contents, as opposed to the connection, the role or the query.
+REFUSED_DATA = (psycopg.DataError, psycopg.IntegrityError)
+
+
+@dataclass(frozen=True)
+class Column:
+    type: str
+    max_length: int | None
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table as the server has it now."""
+
+    schema: str
+    name: str
+    columns: Mapping[str, Column]
+
+    @property
+    def identifier(self) -> sql.Identifier:
+        return sql.Identifier(self.schema, self.name)
+
+
+def connect(database: Database, *, label: str = "consdb-pipelines") -> Connection:
+    """Open a connection in autocommit mode. `label` names it in pg_stat_activity."""
+    try:
+        return psycopg.connect(
+            host=database.host,
+            port=database.port,
+            user=database.user,
+            password=database.password.revealed if database.password else None,
+            dbname=database.name,
+            application_name=label,
+            client_encoding="utf8",
+            connect_timeout=CONNECT_TIMEOUT_SECONDS,
+            autocommit=True,
+            # A statement prepared on one backend is missing on the next behind a connection pooler.
+            prepare_threshold=None,
+            **_KEEPALIVES,
+        )
+    except psycopg.OperationalError as error:
+        raise CannotRunError(
+            f"cannot connect to database {database.name} on {database.host}: {explain(error)}. "
+            "Check the settings, and that the server is up"
+        ) from None
+
+
+def explain(error: Exception) -> str:
+    """An error in one line, without the SQL that caused it."""
+    if not isinstance(error, psycopg.Error):
+        return one_line(error)
+    primary, detail = error.diag.message_primary, error.diag.message_detail
+    return one_line(f"{primary}: {detail}" if primary and detail else primary or str(error).split("\n")[0])
+
+
+def prefer_indexes(connection: Connection) -> None:
+    """Look rows up by key for the rest of this transaction, whatever the planner's statistics say.
+
+    Statistics never cover the night that has just been written, and compiling such statements takes
+    longer than running them. Joins are planned badly after this: use correlated subqueries.
+    """
+    connection.execute(
+        "SET LOCAL jit = off; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off"
+    )
+
+
+@contextmanager
+def advisory_lock(connection: Connection, name: str) -> Iterator[None]:
+    """Wait until no other writer holds this name. The server frees it if this process dies."""
+    key = [f"consdb-pipelines:{name}"]
+    connection.execute("SELECT pg_advisory_lock(hashtextextended(%s, 0))", key)
+    try:
+        yield
+    finally:
+        if connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
+            connection.execute("SELECT pg_advisory_unlock(hashtextextended(%s, 0))", key)
+
+
+def ensure_schema(connection: Connection, schema: str) -> None:
+    # IF NOT EXISTS would need the right to create schemas even when an administrator has made this one.
+    if not connection.execute("SELECT 1 FROM pg_namespace WHERE nspname = %s", [schema]).fetchone():
+        connection.execute(sql.SQL("CREATE SCHEMA {}").format(sql.Identifier(schema)))
+
+
+def describe_tables(connection: Connection, schema: str) -> dict[str, Table]:
+    """The schema's tables by name, none if it does not exist."""
+    rows = connection.execute(
+        """
+        SELECT relname, attname, typname, CASE WHEN typname = 'varchar' THEN nullif(atttypmod, -1) - 4 END
+        FROM pg_namespace
+        JOIN pg_class ON relnamespace = pg_namespace.oid AND relkind IN ('r', 'p')
+        JOIN pg_attribute ON attrelid = pg_class.oid AND attnum > 0 AND NOT attisdropped
+        JOIN pg_type ON pg_type.oid = atttypid
+        WHERE nspname = %s
+        ORDER BY attnum
+        """,
+        [schema],
+    )
+    columns: dict[str, dict[str, Column]] = {}
+    for table, name, type_name, max_length in rows:
+        columns.setdefault(table, {})[name] = Column(type_name, max_length)
+    return {name: Table(schema, name, found) for name, found in columns.items()}

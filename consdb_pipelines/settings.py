@@ -1,0 +1,95 @@
+"""Typed settings, read from the environment when they are needed. A blank variable counts as unset.
+
+These are plain dataclasses because importing pydantic-settings takes as long as all the rest of
+`consdb check` takes to start.
+"""
+
+import os
+from dataclasses import dataclass, field
+
+from consdb_pipelines import day_obs
+from consdb_pipelines.errors import CannotRunError, UsageError
+
+# LATISS, the older instrument, went on sky in January 2020.
+DEFAULT_FIRST_DAY_OBS = 20200101
+PATH_VARIABLES = ("CONSDB_HEADER_ROOT", "CONSDB_QUICKLOOK_ROOT")
+
+
+@dataclass(frozen=True)
+class Secret:
+    """Text that no repr, log line or traceback shows."""
+
+    revealed: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Database:
+    host: str
+    port: int | None
+    user: str
+    password: Secret | None
+    name: str
+
+
+@dataclass(frozen=True)
+class ConsDbRoots:
+    """Where the input files are. Without a root, those tables are only observed."""
+
+    headers: str | None = None
+    quicklook: str | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.headers or self.quicklook)
+
+
+def text(variable: str) -> str | None:
+    return os.environ.get(variable, "").strip() or None
+
+
+def day(variable: str) -> int | None:
+    value = text(variable)
+    try:
+        return day_obs.parse(value) if value else None
+    except UsageError as error:
+        raise UsageError(f"{variable}: {error}") from None
+
+
+def consdb_is_configured() -> bool:
+    return text("DB_HOST") is not None
+
+
+def consdb_database() -> Database:
+    required = ("DB_HOST", "DB_USER", "DB_NAME")
+    host, user, name = map(text, required)
+    if not (host and user and name):
+        missing = ", ".join(variable for variable in required if not text(variable))
+        raise CannotRunError(f"ConsDB is not configured: set {missing}")
+    port = text("DB_PORT")
+    if port and not (port.isdecimal() and 0 < int(port) < 65536):
+        raise CannotRunError(f"DB_PORT must be a number from 1 to 65535, not {port!r}")
+    password = os.environ.get("DB_PASS")
+    return Database(host, int(port) if port else None, user, Secret(password) if password else None, name)
+
+
+def consdb_environment(database: Database) -> dict[str, str]:
+    """The variables that `consdb_database` reads back as this database."""
+    return {
+        "DB_HOST": database.host,
+        "DB_PORT": str(database.port or ""),
+        "DB_USER": database.user,
+        "DB_PASS": database.password.revealed if database.password else "",
+        "DB_NAME": database.name,
+    }
+
+
+def consdb_roots() -> ConsDbRoots:
+    return ConsDbRoots(text("CONSDB_HEADER_ROOT"), text("CONSDB_QUICKLOOK_ROOT"))
+
+
+def consdb_first_day_obs() -> int:
+    return day("CONSDB_FIRST_DAY_OBS") or DEFAULT_FIRST_DAY_OBS
+
+
+def dagster_storage_url() -> Secret | None:
+    url = text("DAGSTER_POSTGRES_URL")
+    return Secret(url) if url else None

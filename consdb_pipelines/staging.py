@@ -1,0 +1,136 @@
+"""Bulk writes for every domain: COPY into a temporary table, then one merge into the real one."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+from psycopg import sql
+
+from consdb_pipelines.postgres import Connection, Table, prefer_indexes
+
+
+@dataclass(frozen=True)
+class Changes:
+    added: int = 0
+    updated: int = 0
+
+    def __add__(self, other: "Changes") -> "Changes":
+        return Changes(self.added + other.added, self.updated + other.updated)
+
+
+class Merge(Enum):
+    """What a staged cell does to the stored one."""
+
+    FILL = auto()  # replaces only NULL
+    PREFER = auto()  # replaces anything, unless it is NULL itself
+    REPLACE = auto()  # replaces anything
+
+
+_MERGED_CELL = {
+    Merge.FILL: sql.SQL("coalesce(stored.{column}, {new}.{column})"),
+    Merge.PREFER: sql.SQL("coalesce({new}.{column}, stored.{column})"),
+    Merge.REPLACE: sql.SQL("{new}.{column}"),
+}
+
+
+def column_list(names: Iterable[str], alias: str | None = None) -> sql.Composed:
+    return sql.SQL(", ").join(
+        sql.Identifier(alias, name) if alias else sql.Identifier(name) for name in names
+    )
+
+
+def all_equal(names: Iterable[str], left: str, right: str) -> sql.Composed:
+    """The condition that joins two aliases on these columns."""
+    return sql.SQL(" AND ").join(
+        sql.SQL("{} = {}").format(sql.Identifier(left, name), sql.Identifier(right, name)) for name in names
+    )
+
+
+class Stage:
+    """A temporary table for some of a table's columns. It lasts until the transaction ends."""
+
+    def __init__(self, connection: Connection, table: Table, columns: Sequence[str]) -> None:
+        self.connection = connection
+        self.table = table
+        self.columns = columns
+        self.identifier = sql.Identifier("pg_temp", f"staged_{table.name}")
+        connection.execute(
+            sql.SQL(
+                "DROP TABLE IF EXISTS {0}; "
+                "CREATE TEMP TABLE {0} ON COMMIT DROP AS SELECT {1} FROM {2} WITH NO DATA"
+            ).format(self.identifier, column_list(columns), table.identifier)
+        )
+
+    def copy_rows(self, rows: Iterable[Sequence[object]]) -> None:
+        statement = sql.SQL("COPY {} FROM STDIN (FORMAT binary)").format(self.identifier)
+        with self.connection.cursor().copy(statement) as copy:
+            copy.set_types([self.table.columns[name].type for name in self.columns])
+            for row in rows:
+                copy.write_row(row)
+
+    def copy_csv(self, blocks: Iterable[memoryview]) -> None:
+        statement = sql.SQL("COPY {} FROM STDIN (FORMAT csv)").format(self.identifier)
+        with self.connection.cursor().copy(statement) as copy:
+            for block in blocks:
+                copy.write(block)
+
+    def drop_repeats(self, key: str) -> list[Any]:
+        """Leave one row for each key. Rows that disagree all go, and their keys are returned."""
+        statement = sql.SQL(
+            """
+            WITH repeated AS (
+                DELETE FROM {stage} WHERE {key} IN (SELECT {key} FROM {stage} GROUP BY 1 HAVING count(*) > 1)
+                RETURNING *
+            ), versions AS (
+                SELECT *, count(*) OVER (PARTITION BY {key}) = 1 AS agreed
+                FROM (SELECT DISTINCT * FROM repeated) AS distinct_rows
+            ), restored AS (
+                INSERT INTO {stage} SELECT {columns} FROM versions WHERE agreed
+            )
+            SELECT DISTINCT {key} FROM versions WHERE NOT agreed ORDER BY 1
+            """
+        ).format(stage=self.identifier, key=sql.Identifier(key), columns=column_list(self.columns))
+        return [value for (value,) in self.connection.execute(statement)]
+
+    def merge(self, key: Sequence[str], how: Merge, *, fixed: Sequence[str] = ()) -> Changes:
+        """Add the rows whose unique `key` is new, and merge the others into the stored ones.
+
+        `fixed` columns are written only into new rows. A row that would not change is neither
+        written nor locked, and one that another writer adds meanwhile is merged like any other.
+        """
+        merged = [name for name in self.columns if name not in key and name not in fixed]
+
+        def cells(new: str) -> sql.Composed:
+            return sql.SQL(", ").join(
+                _MERGED_CELL[how].format(column=sql.Identifier(name), new=sql.SQL(new)) for name in merged
+            )
+
+        on_conflict = sql.SQL("UPDATE SET ({}) = ROW({})").format(column_list(merged), cells("excluded"))
+        statement = sql.SQL(
+            """
+            WITH written AS (
+                INSERT INTO {table} AS stored ({columns})
+                SELECT {columns} FROM {stage} AS staged
+                WHERE (SELECT {changes} FROM {table} AS stored WHERE {same_key}) IS NOT FALSE
+                ON CONFLICT ({key}) DO {on_conflict}
+                RETURNING xmax = 0 AS added
+            )
+            SELECT count(*) FILTER (WHERE added), count(*) FILTER (WHERE NOT added) FROM written
+            """
+        ).format(
+            table=self.table.identifier,
+            stage=self.identifier,
+            columns=column_list(self.columns),
+            key=column_list(key),
+            same_key=all_equal(key, "stored", "staged"),
+            changes=sql.SQL("ROW({}) IS DISTINCT FROM ROW({})").format(
+                column_list(merged, "stored"), cells("staged")
+            )
+            if merged
+            else sql.SQL("false"),
+            on_conflict=on_conflict if merged else sql.SQL("NOTHING"),
+        )
+        prefer_indexes(self.connection)
+        [(added, updated)] = self.connection.execute(statement)
+        return Changes(added, updated)
