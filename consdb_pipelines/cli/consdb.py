@@ -32,9 +32,8 @@ def init() -> None:
     instruments = selected_instruments()
     with postgres.connect(settings.consdb_database()) as connection:
         for instrument in instruments:
-            print(
-                f"{instrument.schema}: {'created' if create_schema(connection, instrument) else 'already there'}"
-            )
+            created = create_schema(connection, instrument)
+            print(f"{instrument.schema}: {'created' if created else 'already there'}")
         problems.FORMAT.ensure(connection)
 
 

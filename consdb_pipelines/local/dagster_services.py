@@ -38,7 +38,7 @@ def prepare_home(home: Path, storage: Secret) -> dict[str, str]:
 def serve(home: Path, host: str, port: int, on_ready: Callable[[], None]) -> None:
     """Serve until interrupted. The variables of `prepare_home` must be in the environment."""
     shared = ["--workspace", str(_PACKAGE / "workspace.yaml"), "--log-level", "warning"]
-    shared += ["--code-server-log-level", "warning"]
+    shared += ["--code-server-log-level", "error"]
     listening = ["--host", host, "--port", str(port), "--dagster-log-level", "warning"]
     commands = {
         "web server": ["dagster-webserver", *shared, *listening],

@@ -1,8 +1,10 @@
 """A quicklook file as a stream of Arrow batches. Text files give text: the table decides the types."""
 
 import csv
+import tempfile
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import compress
 
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
@@ -12,7 +14,8 @@ from consdb_pipelines.consdb.quicklook.rejections import Rejections
 from consdb_pipelines.errors import BadFileError
 
 FORMATS = ("parquet", "ecsv", "csv")
-BATCH_ROWS = 8192
+BATCH_ROWS = 4096
+PARQUET_COLUMNS_AT_ONCE = 8
 # Real lines are under 5 kB. This also bounds what may come before the row of column names.
 MAX_LINE_BYTES = 1 << 20
 MAX_TITLE_ROWS = 50
@@ -38,7 +41,7 @@ def read_rows(
             stream, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
         )
         names = [_column_name(name) for name in source.schema_arrow.names]
-        return Rows(names, source.iter_batches(BATCH_ROWS, use_threads=False))
+        return Rows(names, _parquet_batches(source, [name in known for name in names]))
     names, separator, start = _find_column_names(stream.read(MAX_LINE_BYTES), _SEPARATORS[file_format], known)
     end = _end_of_whole_lines(stream, start, rejections)
     batches = _text_batches(stream.get_stream(start, end - start), len(names), separator, rejections)
@@ -47,6 +50,32 @@ def read_rows(
 
 def _column_name(spelling: str) -> str:
     return "_".join(spelling.lower().split())
+
+
+def _parquet_batches(source: parquet.ParquetFile, wanted: list[bool]) -> Iterator[pa.RecordBatch]:
+    """Unwanted columns come as nulls.
+
+    The decoder holds megabytes for each column that it reads, so a few at a time are decoded into a
+    temporary file, from which all are read back side by side.
+    """
+    spellings = source.schema_arrow.names
+    columns = list(compress(spellings, wanted))
+    with tempfile.NamedTemporaryFile() as spool:
+        spans = []
+        with pa.OSFile(spool.name, "w") as sink:
+            for first in range(0, len(columns), PARQUET_COLUMNS_AT_ONCE):
+                group, start = columns[first : first + PARQUET_COLUMNS_AT_ONCE], sink.tell()
+                with pa.ipc.new_stream(sink, pa.schema(map(source.schema_arrow.field, group))) as writer:
+                    for batch in source.iter_batches(BATCH_ROWS, columns=group, use_threads=False):
+                        writer.write_batch(batch.select(group))
+                spans.append((start, sink.tell() - start))
+        with pa.OSFile(spool.name) as decoded:
+            for groups in zip(
+                *(pa.ipc.open_stream(decoded.get_stream(*span)) for span in spans), strict=True
+            ):
+                arrays = (array for batch in groups for array in batch.columns)
+                blank = pa.nulls(groups[0].num_rows)
+                yield pa.record_batch([next(arrays) if read else blank for read in wanted], names=spellings)
 
 
 def _find_column_names(head: bytes, separators: str, known: Collection[str]) -> tuple[list[str], str, int]:

@@ -10,6 +10,7 @@ from consdb_pipelines.consdb.problems import Problem
 from consdb_pipelines.consdb.ranges import format_ranges
 from consdb_pipelines.consdb.rules import Rule, rules_for
 from consdb_pipelines.consdb.tables import EXPOSURE, TableSpec
+from consdb_pipelines.wording import counted
 
 INPUT_CHECK = "input_files_loaded"
 # Metadata is stored with every run and sent whole to the browser.
@@ -45,15 +46,14 @@ def check_results(
 
 def _rule_result(report: Report, rule: Rule, violations: list[Violation]) -> dg.AssetCheckResult:
     if not violations:
-        return _unfailed(
-            report, rule.name, rule.table, f"None of {report.exposures} exposures breaks this rule."
-        )
+        summary = f"No exposure of {report.exposures} breaks this rule."
+        return _unfailed(report, rule.name, rule.table, summary, num_inconsistencies=0)
     seq_nums = format_ranges(violation.seq_num for violation in violations)
     return _result(
         report,
         rule.name,
         rule.table,
-        f"{len(violations)} of {report.exposures} exposures fail: seq_num {seq_nums:.{MAX_TEXT_LENGTH}}",
+        f"Broken by {len(violations)} of {report.exposures} exposures: seq_num {seq_nums:.{MAX_TEXT_LENGTH}}",
         num_inconsistencies=len(violations),
         failing_exposures=_table(("seq_num", "detail"), group_by_detail(violations)),
         what_to_do=f"{rule.remedy} {_RUN_AGAIN}",
@@ -66,7 +66,7 @@ def _input_result(report: Report, unloaded: list[Problem], files_read: int | Non
         summary = (
             "No root is set, so no file was read."
             if files_read is None
-            else f"{files_read} files were loaded."
+            else f"Loaded {counted(files_read, 'file')}."
         )
         return _unfailed(report, INPUT_CHECK, EXPOSURE, summary)
     return _result(
@@ -81,10 +81,12 @@ def _input_result(report: Report, unloaded: list[Problem], files_read: int | Non
     )
 
 
-def _unfailed(report: Report, name: str, table: TableSpec, summary: str) -> dg.AssetCheckResult:
+def _unfailed(
+    report: Report, name: str, table: TableSpec, summary: str, **metadata: Any
+) -> dg.AssetCheckResult:
     """Green only if there was something to check."""
     if report.exposures:
-        return _result(report, name, table, summary, passed=True)
+        return _result(report, name, table, summary, passed=True, **metadata)
     return _result(
         report,
         name,

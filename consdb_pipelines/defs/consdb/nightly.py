@@ -13,6 +13,8 @@ from consdb_pipelines.defs.partitions import day_obs_partitions
 
 JOB_NAME = "consdb_night"
 SCHEDULE_NAME = "consdb_nightly"
+# Without the location of workspace.yaml, the job's own pages would not list a run made in process.
+_IN_OUR_LOCATION = {".dagster/repository": "__repository__@consdb_pipelines"}
 
 
 def definitions() -> dg.Definitions:
@@ -49,4 +51,6 @@ def run_new_nights(defs: dg.Definitions, instance: dg.DagsterInstance, days: Seq
         )
         if not instance.get_runs_count(done):
             job = defs.resolve_job_def(JOB_NAME)
-            yield job.execute_in_process(instance=instance, partition_key=day, raise_on_error=False).success
+            yield job.execute_in_process(
+                instance=instance, partition_key=day, tags=_IN_OUR_LOCATION, raise_on_error=False
+            ).success

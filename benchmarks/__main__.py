@@ -1,0 +1,28 @@
+"""Run the benchmarks on a private PostgreSQL with default settings. It needs about 10 GB of disk."""
+
+import argparse
+import os
+import random
+import tempfile
+from pathlib import Path
+
+from benchmarks import checking, loading
+from consdb_pipelines import postgres
+from consdb_pipelines.local import dagster_services, postgres_server
+
+parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
+parser.add_argument("--only", choices=["checking", "loading"])
+parser.add_argument("--exposures", type=int, default=1000, help="the size of the night that is loaded")
+parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="for faults and values")
+options = parser.parse_args()
+
+with tempfile.TemporaryDirectory() as scratch, postgres_server.running(Path(scratch, "postgres")) as server:
+    with postgres.connect(server) as connection:
+        version = connection.info.parameter_status("server_version")
+    print(f"PostgreSQL {version}, {os.cpu_count()} cores, seed {options.seed}", flush=True)
+    storage = dagster_services.storage_url(postgres_server.ensure_database(server, "dagster"))
+    dagster = dagster_services.prepare_home(Path(scratch, "dagster"), storage)
+    if options.only != "loading":
+        checking.measure(server, dagster, options.seed)
+    if options.only != "checking":
+        loading.measure(server, dagster, Path(scratch, "night"), options.exposures, options.seed)
