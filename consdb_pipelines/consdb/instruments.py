@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from consdb_pipelines.consdb.ranges import runs
@@ -33,7 +33,7 @@ class Instrument:
     name: str
     header_service: str
     camera_code: str
-    sensors: tuple[str, ...]  # by detector number
+    sensors: tuple[str, ...] = field(repr=False)  # by detector number
 
     @property
     def schema(self) -> str:

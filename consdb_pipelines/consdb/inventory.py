@@ -38,38 +38,8 @@ class Exposure(NamedTuple):
 
 def take_inventory(connection: postgres.Connection, instrument: Instrument, day_obs: int) -> list[Exposure]:
     """By seq_num. A row counts for the exposure that its day_obs and seq_num name, or its parent's do."""
-    layout = Layout(connection, instrument)
     usual = {CCDEXPOSURE: instrument.detectors, CCDEXPOSURE_QUICKLOOK: IMAGING, CCDVISIT1_QUICKLOOK: MEASURED}
-
-    def rows_of(spec: TableSpec) -> sql.Composed:
-        # No LATISS rule reads these, so its role needs no right to them.
-        unread = instrument is not LSSTCAM and spec not in (CCDEXPOSURE, EXPOSURE_QUICKLOOK)
-        if unread:
-            return sql.SQL("FROM (SELECT 0 AS detector) AS r WHERE false").format()
-        return sql.SQL("FROM {} AS r WHERE r.day_obs = e.day_obs AND r.seq_num = e.seq_num").format(
-            layout.keyed_rows(spec)
-        )
-
-    # Each list is one range of an index. The usual list is sent as NULL.
-    detector_lists = sql.SQL(", ").join(
-        sql.SQL("nullif(ARRAY(SELECT detector {} ORDER BY detector)::int[], {}::int[])::text").format(
-            rows_of(spec), sorted(detectors)
-        )
-        for spec, detectors in usual.items()
-    )
-    statement = sql.SQL(
-        """
-        SELECT seq_num, exposure_id, img_type, exp_time,
-               ARRAY(SELECT ARRAY[detector, r.exposure_id] {} AND r.exposure_id <> e.exposure_id),
-               (SELECT true {} LIMIT 1), (SELECT true {} LIMIT 1), {}
-        FROM {} AS e WHERE day_obs = {} ORDER BY seq_num
-        """
-    ).format(
-        *map(rows_of, (CCDEXPOSURE, EXPOSURE_QUICKLOOK, VISIT1_QUICKLOOK)),
-        detector_lists,
-        layout.table(EXPOSURE).identifier,
-        day_obs,
-    )
+    statement = _statement(Layout(connection, instrument), day_obs, usual)
     with connection.transaction():
         postgres.prefer_indexes(connection)
         connection.execute(f"SET LOCAL statement_timeout = '{STATEMENT_TIMEOUT}'")
@@ -93,3 +63,62 @@ def take_inventory(connection: postgres.Connection, instrument: Instrument, day_
         )
         for seq_num, exposure_id, img_type, exp_time, foreign_ids, mount_row, visit_row, *lists in rows
     ]
+
+
+def _statement(layout: Layout, day_obs: int, usual: dict[TableSpec, frozenset[int]]) -> sql.Composed:
+    """Each list of detectors is one range of an index, and the usual list is sent as NULL."""
+    lists = [
+        sql.SQL("nullif({}, {}::int[])::text").format(_detectors(layout, spec), sorted(detectors))
+        for spec, detectors in usual.items()
+    ]
+    return sql.SQL(
+        """
+        SELECT seq_num, exposure_id, img_type, exp_time,
+               ARRAY(SELECT ARRAY[detector, r.exposure_id] {parents} AND r.exposure_id <> e.exposure_id),
+               (SELECT true {mount_rows} LIMIT 1), (SELECT true {visit_rows} LIMIT 1), {lists}
+        FROM {exposure} AS e LEFT JOIN LATERAL (
+            -- PostgreSQL skips this join unless the old layout's lists refer to it.
+            SELECT min(ccdexposure_id) AS first, max(ccdexposure_id) AS last,
+                   min(ccdexposure_id - detector) AS zero,
+                   min(ccdexposure_id - detector) = max(ccdexposure_id - detector)
+                       AND count(*) = max(detector) - min(detector) + 1 AS consecutive
+            {parents}
+        ) AS ids ON true
+        WHERE day_obs = {day_obs} ORDER BY seq_num
+        """
+    ).format(
+        parents=_rows(layout, CCDEXPOSURE),
+        mount_rows=_rows(layout, EXPOSURE_QUICKLOOK),
+        visit_rows=_rows(layout, VISIT1_QUICKLOOK),
+        lists=sql.SQL(", ").join(lists),
+        exposure=layout.table(EXPOSURE).identifier,
+        day_obs=day_obs,
+    )
+
+
+def _is_read(layout: Layout, spec: TableSpec) -> bool:
+    """No LATISS rule reads the other tables, so its role needs no right to them."""
+    return layout.instrument is LSSTCAM or spec in (CCDEXPOSURE, EXPOSURE_QUICKLOOK)
+
+
+def _rows(layout: Layout, spec: TableSpec) -> sql.Composable:
+    """The clauses that select exposure `e`'s rows as `r`."""
+    if not _is_read(layout, spec):
+        return sql.SQL("FROM (SELECT 0 AS detector) AS r WHERE false")
+    return sql.SQL("FROM {} AS r WHERE r.day_obs = e.day_obs AND r.seq_num = e.seq_num").format(
+        layout.keyed_rows(spec)
+    )
+
+
+def _detectors(layout: Layout, spec: TableSpec) -> sql.Composable:
+    by_key = sql.SQL("ARRAY(SELECT detector {} ORDER BY detector)::int[]").format(_rows(layout, spec))
+    if not _is_read(layout, spec) or layout.has_natural_key(spec):
+        return by_key
+    # The old layout costs a look-up for each row, unless the exposure owns a whole range of ids.
+    return sql.SQL(
+        """
+        CASE WHEN ids.consecutive THEN ARRAY(
+            SELECT ({id} - ids.zero)::int FROM {table} WHERE {id} BETWEEN ids.first AND ids.last ORDER BY {id}
+        ) ELSE {by_key} END
+        """
+    ).format(id=sql.Identifier(spec.id_column), table=layout.table(spec).identifier, by_key=by_key)

@@ -24,8 +24,9 @@ class Cards:
 
     def text(self, *keywords: str) -> str | None:
         for keyword in keywords:
+            # PostgreSQL's text cannot hold NUL, which C programs leave as padding.
             value = self.values.get(keyword)
-            if value is not None and value == value and (text := str(value).strip()):
+            if value is not None and value == value and (text := str(value).replace("\0", " ").strip()):
                 return text
         return None
 

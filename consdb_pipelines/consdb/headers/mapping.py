@@ -83,11 +83,11 @@ def map_exposure(cards: Cards, name: ExposureName, instrument: Instrument) -> Ex
     }
     row |= _lsstcam_columns(cards) if instrument is LSSTCAM else _latiss_columns(cards, on_telescope)
     row |= _times(cards, row["shut_time"])
-    row |= _pointing(cards, instrument, row["img_type"], row["exp_midpt_mjd"])
-    by_type = instrument is LATISS or name.controller == "H"
-    row["can_see_sky"] = _can_see_sky(cards, row["img_type"] if by_type else None) if on_telescope else False
-
     defaults = _defaults(row, instrument, on_telescope)
+    img_type = row["img_type"] or defaults.get("img_type")
+    row |= _pointing(cards, instrument, img_type, row["exp_midpt_mjd"])
+    by_type = instrument is LATISS or name.controller == "H"
+    row["can_see_sky"] = _can_see_sky(cards, img_type if by_type else None) if on_telescope else False
     return ExposureRow(
         row, row | {column: value for column, value in defaults.items() if row[column] is None}
     )

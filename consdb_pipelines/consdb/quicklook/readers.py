@@ -43,9 +43,9 @@ def read_rows(
         names = [_column_name(name) for name in source.schema_arrow.names]
         return Rows(names, _parquet_batches(source, [name in known for name in names]))
     names, separator, start = _find_column_names(stream.read(MAX_LINE_BYTES), _SEPARATORS[file_format], known)
-    end = _end_of_whole_lines(stream, start, rejections)
-    batches = _text_batches(stream.get_stream(start, end - start), len(names), separator, rejections)
-    return Rows(names, batches if end > start else iter(()), decimal_commas=separator != ",")
+    stream.seek(start)
+    batches = _text_batches(_whole_lines(stream, rejections), len(names), separator, rejections)
+    return Rows(names, batches, decimal_commas=separator != ",")
 
 
 def _column_name(spelling: str) -> str:
@@ -89,7 +89,10 @@ def _find_column_names(head: bytes, separators: str, known: Collection[str]) -> 
         if (candidates := candidates + 1) > MAX_TITLE_ROWS:
             break
         for separator in separators:
-            names = [_column_name(name) for name in next(csv.reader([text], delimiter=separator))]
+            names = [
+                _column_name(name)
+                for name in next(csv.reader([text], delimiter=separator, skipinitialspace=True))
+            ]
             if (score := sum(name in known for name in names)) > best_score:
                 best, best_score = (names, separator, end), score
     if not best:
@@ -101,37 +104,43 @@ def _find_column_names(head: bytes, separators: str, known: Collection[str]) -> 
     return best
 
 
-def _end_of_whole_lines(stream: pa.NativeFile, start: int, rejections: Rejections) -> int:
-    """A last line with no line ending is held back: a number cut short is still a number."""
-    tail_start = max(start, stream.size() - MAX_LINE_BYTES)
-    tail = stream.read_at(stream.size() - tail_start, tail_start)
-    whole = max(tail.rfind(b"\n"), tail.rfind(b"\r")) + 1
-    if not _holds_no_data(unfinished := tail[whole:].decode(errors="replace")):
+def _whole_lines(stream: pa.NativeFile, rejections: Rejections) -> Iterator[bytes]:
+    """Blocks of lines. A last line with no line ending is held back: a number cut short is still a number."""
+    unfinished = b""
+    while block := stream.read(MAX_LINE_BYTES):
+        block = unfinished + block
+        end = max(block.rfind(b"\n"), block.rfind(b"\r")) + 1
+        unfinished = block[end:]
+        if len(unfinished) > MAX_LINE_BYTES:
+            raise BadFileError(f"has a line of more than {MAX_LINE_BYTES:,} bytes")
+        if end:
+            yield block[:end]
+    if not _holds_no_data(last := unfinished.decode(errors="replace")):
         cause = "may be truncated, as the last line has no line ending (add one if it is whole)"
-        rejections.add(cause, 1, [f"{unfinished!r:.80}"])
-    return int(tail_start + whole)
+        rejections.add(cause, 1, [f"{last!r:.80}"])
 
 
 def _text_batches(
-    stream: pa.NativeFile, width: int, separator: str, rejections: Rejections
+    blocks: Iterator[bytes], width: int, separator: str, rejections: Rejections
 ) -> Iterator[pa.RecordBatch]:
     def reject(row: arrow_csv.InvalidRow) -> str:
         if not _holds_no_data(row.text):
-            example = f"{row.actual_columns} in {row.text!r:.80}"
-            rejections.add(
-                f"truncated or malformed, without the {width} fields of the column names", 1, [example]
-            )
+            cause = f"truncated or malformed, without the {width} fields of the column names"
+            rejections.add(cause, 1, [f"{row.actual_columns} in {row.text!r:.80}"])
         return "skip"
 
     positions = [str(position) for position in range(width)]
-    yield from arrow_csv.open_csv(
-        stream,
-        arrow_csv.ReadOptions(column_names=positions, block_size=MAX_LINE_BYTES, use_threads=False),
+    options = (
+        arrow_csv.ReadOptions(column_names=positions, block_size=8 * MAX_LINE_BYTES, use_threads=False),
         arrow_csv.ParseOptions(delimiter=separator, invalid_row_handler=reject),
         arrow_csv.ConvertOptions(
             column_types=dict.fromkeys(positions, pa.string()), strings_can_be_null=True
         ),
     )
+    for block in blocks:
+        # Bytes that are not UTF-8 then cost only the rows that hold them.
+        text = block.decode(errors="replace").encode()
+        yield from arrow_csv.read_csv(pa.py_buffer(text), *options).to_batches()
 
 
 def _holds_no_data(line: str) -> bool:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 _ABSENT = pa.array(["", "nan", "-nan", "null", "none", "na", "n/a", "#n/a", "<na>", "--", "\\n"])
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 # A spreadsheet rewrites a long id as 2.02605E+12, which is another id. Only plain digits will do.
-_ID = r"^-?\d{1,18}(\.0*)?$"
+_ID = r"^-?\d{1,19}(\.0*)?$"
 _DECIMAL_COMMA = r"(?i)^[+-]?\d*,\d+(e[+-]?\d+)?$"
 _THOUSANDS_COMMA = r"^[+-]?[1-9]\d{0,2},\d{3}$"
 _INTEGER_BITS = {"int2": 15, "int4": 31}
@@ -85,4 +85,5 @@ def _ids(cells: pa.Array) -> pa.Array:
         return _integers(cells.cast(pa.float64()), _MANTISSA_BITS[cells.type.bit_width])
     text = cells.cast(pa.string())
     digits = _keep(text, pc.match_substring_regex(text, _ID))
-    return pc.replace_substring_regex(digits, r"\..*", "").cast(pa.int64())
+    wide = pc.replace_substring_regex(digits, r"\..*", "").cast(pa.decimal128(19, 0))
+    return _keep(wide, pc.less(pc.abs(wide), pa.scalar(2**63, wide.type))).cast(pa.int64())

@@ -1,5 +1,6 @@
 """The rules, and the state of the input files, as asset checks."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import dagster as dg
@@ -69,13 +70,15 @@ def _input_result(report: Report, unloaded: list[Problem], files_read: int | Non
             else f"Loaded {counted(files_read, 'file')}."
         )
         return _unfailed(report, INPUT_CHECK, EXPOSURE, summary)
+    # The page does not wrap a path, and in a column of its own one would push the cause out of view.
+    rows = [[f"{problem.file.rpartition('/')[2]}: {problem.cause}"] for problem in unloaded]
     return _result(
         report,
         INPUT_CHECK,
         EXPOSURE,
         f"{len({problem.file for problem in unloaded})} of the night's files did not load in full.",
         num_problems=len(unloaded),
-        problems=_table(("file", "cause"), [(problem.file, problem.cause) for problem in unloaded]),
+        problems=_table(["file_and_cause"], rows),
         what_to_do=f"Mend or remove each file. All else was loaded. {_RUN_AGAIN}",
         full_list=f"INSTRUMENTS={report.instrument.name} consdb-pipelines consdb ingest {report.day_obs}",
     )
@@ -117,11 +120,11 @@ def _result(
     )
 
 
-def _table(columns: tuple[str, str], rows: list[tuple[str, str]]) -> dg.TableMetadataValue:
+def _table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> dg.TableMetadataValue:
     """A table, unlike Markdown, shows text from files and databases as it is."""
-    shown = rows[:MAX_TABLE_ROWS]
+    shown = list(rows[:MAX_TABLE_ROWS])
     if len(rows) > len(shown):
-        shown.append(("...", f"and {len(rows) - len(shown)} more"))
+        shown.append([*["..."] * (len(columns) - 1), f"and {len(rows) - len(shown)} more"])
     return dg.MetadataValue.table(
         [
             dg.TableRecord({name: text[:MAX_TEXT_LENGTH] for name, text in zip(columns, row, strict=True)})

@@ -1,0 +1,142 @@
+"""`demo` and `up`, with real servers and a real browser."""
+
+import re
+import shutil
+import signal
+import socket
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from consdb_pipelines import postgres
+from consdb_pipelines.local import dagster_services, postgres_server
+from consdb_pipelines.local.processes import free_port
+from consdb_pipelines_tests.support.command import events, run, service, wait_for
+from consdb_pipelines_tests.support.nights import DAY, select
+from consdb_pipelines_tests.support.requirements import require
+
+QUIET_BROWSER = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+@pytest.fixture
+def page():
+    browser_path = next(
+        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+    )
+    require(browser_path, "Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=browser_path, args=QUIET_BROWSER)
+        opened = browser.new_page(viewport={"width": 1500, "height": 950})
+        opened.set_default_timeout(60_000)
+        expect.set_options(timeout=60_000)
+        yield opened
+        browser.close()
+
+
+def materialize(page, url, asset, partitions):
+    page.goto(f"{url}/assets/{asset}")
+    page.get_by_role("button", name="Materialize").click()
+    page.get_by_role("button", name="Confirm").click()
+    page.get_by_role("button", name="Custom").click()
+    selection = page.get_by_role("dialog").get_by_role("textbox").first
+    selection.fill(partitions)
+    selection.press("Enter")
+    page.get_by_role("button", name=re.compile("^Launch")).click()
+    expect(page.get_by_role("dialog")).to_be_hidden()
+
+
+def open_night_of_check(page, url, asset, check, day):
+    page.goto(f"{url}/assets/{asset}?view=checks&checkDetail={check}")
+    expect(page.get_by_role("tab", name="Execution history")).to_be_visible()
+    page.get_by_role("tab", name="Partitions").last.click()
+    page.get_by_text(str(day), exact=True).first.click()
+
+
+def test_a_night_turns_green_in_the_demo_once_its_file_has_arrived(page, tmp_path):
+    directory = tmp_path / "demo"
+    first = run("demo", "--dir", directory, "--no-serve")
+    assert (first.returncode, len(events(first.stderr))) == (0, 8)
+    for finding in (
+        "missing 90-98 (R22_S00 to R22_S22)",
+        "truncated: section",
+        "psf_sigma_meadian",
+        "no exposures",
+    ):
+        assert finding in first.stdout
+    [late] = (directory / "consdb/late").rglob("*.parquet")
+    day, asset, check = late.parent.name, "lsstcam/ccdvisit1_quicklook", "ccdvisit1_quicklook_coverage"
+
+    with service(tmp_path / "log", "demo", "--dir", directory, "--port", free_port()) as demo:
+        url = demo.wait_for_url()
+        # A second start reports the same and runs nothing.
+        assert first.stdout in demo.output()
+        assert events(demo.output()) == []
+        rival = run("demo", "--dir", directory, "--no-serve")
+        assert (rival.returncode, "is in use" in rival.stderr) == (1, True)
+
+        page.goto(f"{url}/locations/consdb_pipelines/jobs/consdb_night/runs")
+        expect(page.get_by_text("Success", exact=True)).to_have_count(4)
+        open_night_of_check(page, url, asset, check, day)
+        expect(page.get_by_role("cell", name="21-24", exact=True)).to_be_visible()
+        expect(page.get_by_text("Then materialize this night again")).to_be_visible()
+
+        shutil.copytree(directory / "consdb/late", directory / "consdb/quicklook", dirs_exist_ok=True)
+        materialize(page, url, asset, day)
+        assert wait_for(lambda: events(demo.output())) == [
+            f"INFO event=consdb_table_consistency_ok instrument=lsstcam day_obs={day}"
+        ]
+        page.goto(f"{url}/runs")
+        expect(page.get_by_text("Success", exact=True)).to_have_count(5)
+        open_night_of_check(page, url, asset, check, day)
+        expect(page.get_by_text("No exposure of 24 breaks this rule")).to_be_visible()
+        expect(page.get_by_text("Passed", exact=True)).to_be_visible()
+
+        assert demo.stop() == []
+        assert demo.process.returncode == 0
+        assert "Traceback" not in demo.output()
+
+
+def test_up_backfills_nights_with_a_read_only_role_and_its_storage_in_postgres(
+    page, server, read_only_role, tmp_path, monkeypatch
+):
+    storage = postgres_server.ensure_database(server, "dagster_storage")
+    monkeypatch.setenv("DAGSTER_POSTGRES_URL", dagster_services.storage_url(storage).revealed)
+    with service(tmp_path / "log", "up", "--dir", tmp_path / "state", "--port", free_port()) as up:
+        url = up.wait_for_url()
+        materialize(page, url, "latiss/exposure", f"[{DAY}...{DAY + 1}]")
+        with postgres.connect(storage) as connection:
+            wait_for(
+                lambda: select(connection, "SELECT count(*) FROM runs WHERE status = 'SUCCESS'") >= [(2,)]
+            )
+        for day in (DAY, DAY + 1):
+            assert (
+                f"WARNING event=consdb_table_consistency_no_data instrument=latiss day_obs={day}"
+                in events(up.output())
+            )
+            open_night_of_check(page, url, "latiss/exposure", "exposure_id_encoding", day)
+            expect(page.get_by_text(f"{day}: The night has no exposures")).to_be_visible()
+        assert up.stop(signal.SIGTERM) == []
+        assert server.password.revealed not in up.output()
+    assert not (tmp_path / "state/postgres").exists()
+
+
+def test_up_needs_no_settings_and_leaves_nothing_even_when_killed(tmp_path):
+    with service(tmp_path / "log", "up", "--dir", "state", "--port", free_port()) as up:
+        up.wait_for_url()
+        assert "ConsDB's schedule is stopped" in up.output()
+        assert up.stop(signal.SIGKILL) == []
+
+
+def test_up_names_what_stops_it(server, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        busy = run("up", "--dir", tmp_path, "--port", taken.getsockname()[1])
+    url = f"postgresql://postgres:hunter2@127.0.0.1:{server.port}/postgres"
+    refused = run("up", "--dir", tmp_path, "--port", free_port(), DAGSTER_POSTGRES_URL=url)
+    for result, cause in ((busy, "is in use"), (refused, "password authentication failed")):
+        assert (result.returncode, cause in result.stderr, "hunter2" in result.stderr) == (1, True, False)

@@ -1,0 +1,21 @@
+import subprocess
+import sys
+
+import pytest
+
+HEAVY = {"pandas", "astropy", "pyarrow", "numpy", "felis", "rattler"}
+
+
+@pytest.mark.parametrize(
+    ("module", "unwanted"),
+    [
+        ("consdb_pipelines.cli.main", HEAVY | {"dagster", "sqlalchemy", "pydantic", "rich"}),
+        ("consdb_pipelines.definitions", HEAVY),
+        ("consdb_pipelines.consdb.ingestion", {"dagster", "astropy", "pandas"}),
+    ],
+)
+def test_start_up_imports_nothing_slow(module, unwanted):
+    script = f"import sys, {module}; print(*sys.modules)"
+    imported = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert module in imported
+    assert not imported & unwanted
