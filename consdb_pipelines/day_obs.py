@@ -9,7 +9,7 @@ ROLLOVER_HOUR_UTC = 12
 # A century: a longer range is a typing mistake.
 MAX_RANGE_DAYS = 36_525
 
-_SPELLING = re.compile(r"([1-9]\d{3})(-?)(\d\d)\2(\d\d)", re.ASCII)
+_SPELLING = re.compile(r"([12]\d{3})(-?)(\d\d)\2(\d\d)", re.ASCII)
 
 
 def parse(text: str) -> int:

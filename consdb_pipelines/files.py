@@ -26,6 +26,7 @@ class File:
 
     root: "Root"
     path: str
+    is_folder: bool = False
 
     @property
     def name(self) -> str:
@@ -34,6 +35,8 @@ class File:
     @contextmanager
     def open(self) -> Iterator[pa.NativeFile]:
         """Open the file, and blame a failure to read it on the file only while its root still answers."""
+        if self.is_folder:
+            raise BadFileError("is a folder: put its files beside it, each under a name of its own")
         try:
             with self.root.filesystem.open_input_file(f"{self.root.base}/{self.path}") as stream:
                 yield stream
@@ -76,15 +79,15 @@ class Root:
             raise CannotRunError(f"{self.location} is not a folder: check the setting, and any mount")
 
     def files_in(self, folder: str) -> list[File]:
-        """The folder's files by name, without hidden ones, which copying tools use while they write."""
+        """The folder's entries by name, without hidden ones, which copying tools use while they write."""
         with self._reaching():
             entries = self.filesystem.get_file_info(
                 fs.FileSelector(f"{self.base}/{folder}", allow_not_found=True)
             )
         return [
-            File(self, f"{folder}/{entry.base_name}")
+            File(self, f"{folder}/{entry.base_name}", entry.type == fs.FileType.Directory)
             for entry in sorted(entries, key=lambda entry: entry.base_name)
-            if entry.type != fs.FileType.Directory and not entry.base_name.startswith(".")
+            if not entry.base_name.startswith(".")
         ]
 
     @contextmanager

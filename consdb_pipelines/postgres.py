@@ -15,6 +15,8 @@ from consdb_pipelines.wording import one_line
 Connection: TypeAlias = psycopg.Connection[tuple[Any, ...]]
 
 CONNECT_TIMEOUT_SECONDS = 10
+# For a read that should take under a second, or for somebody else's lock.
+PATIENCE = "5min"
 # Probes notice a peer that has vanished within two minutes, where the system default is two hours.
 _KEEPALIVES: dict[str, Any] = {"keepalives_idle": 60, "keepalives_interval": 10, "keepalives_count": 6}
 
@@ -85,14 +87,28 @@ def prefer_indexes(connection: Connection) -> None:
 
 
 @contextmanager
+def quick_reads(connection: Connection) -> Iterator[None]:
+    """A transaction of look-ups by key. One that is stuck behind a lock ends in an error, not in silence."""
+    with connection.transaction():
+        prefer_indexes(connection)
+        connection.execute(f"SET LOCAL statement_timeout = '{PATIENCE}'")
+        yield
+
+
+@contextmanager
 def advisory_lock(connection: Connection, name: str) -> Iterator[None]:
-    """Wait until no other writer holds this name. The server frees it if this process dies."""
+    """Wait until no other writer holds this name. The server frees it if this process dies.
+
+    While it is held, waiting long for any other lock is an error.
+    """
     key = [f"consdb-pipelines:{name}"]
     connection.execute("SELECT pg_advisory_lock(hashtextextended(%s, 0))", key)
     try:
+        connection.execute(f"SET lock_timeout = '{PATIENCE}'")
         yield
     finally:
         if connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
+            connection.execute("RESET lock_timeout")
             connection.execute("SELECT pg_advisory_unlock(hashtextextended(%s, 0))", key)
 
 

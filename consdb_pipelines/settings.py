@@ -65,6 +65,9 @@ def consdb_database() -> Database:
         missing = ", ".join(variable for variable in required if not text(variable))
         raise CannotRunError(f"ConsDB is not configured: set {missing}")
     port = text("DB_PORT")
+    # Errors repeat these, and a URL may hold a password.
+    if pasted := [variable for variable in (*required, "DB_PORT") if "://" in (text(variable) or "")]:
+        raise CannotRunError(f"{pasted[0]} must not be a URL: give each part its own DB_ variable")
     if port and not (port.isdecimal() and 0 < int(port) < 65536):
         raise CannotRunError(f"DB_PORT must be a number from 1 to 65535, not {port!r}")
     password = os.environ.get("DB_PASS")

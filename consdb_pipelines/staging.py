@@ -1,6 +1,7 @@
 """Bulk writes for every domain: COPY into a temporary table, then one merge into the real one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
@@ -45,6 +46,21 @@ def all_equal(names: Iterable[str], left: str, right: str) -> sql.Composed:
     return sql.SQL(" AND ").join(
         sql.SQL("{} = {}").format(sql.Identifier(left, name), sql.Identifier(right, name)) for name in names
     )
+
+
+@contextmanager
+def scratch_copy(connection: Connection, table: Table, key: Sequence[str]) -> Iterator[Table]:
+    """An empty temporary table with the same columns and unique key, which lasts across transactions."""
+    scratch = Table("pg_temp", f"scratch_{table.name}", table.columns)
+    drop = sql.SQL("DROP TABLE IF EXISTS {}").format(scratch.identifier)
+    connection.execute(drop)
+    connection.execute(
+        sql.SQL("CREATE TEMP TABLE {0} AS TABLE {1} WITH NO DATA; CREATE UNIQUE INDEX ON {0} ({2})").format(
+            scratch.identifier, table.identifier, column_list(key)
+        )
+    )
+    yield scratch
+    connection.execute(drop)
 
 
 class Stage:
@@ -93,7 +109,20 @@ class Stage:
         ).format(stage=self.identifier, key=sql.Identifier(key), columns=column_list(self.columns))
         return [value for (value,) in self.connection.execute(statement)]
 
-    def merge(self, key: Sequence[str], how: Merge, *, fixed: Sequence[str] = ()) -> Changes:
+    def take_values_from(self, other: Table, key: Sequence[str]) -> None:
+        """Replace each staged row by the row with its key, where the other table has one."""
+        prefer_indexes(self.connection)
+        same_key = all_equal(key, "other", "staged")
+        match = sql.SQL("FROM {} AS other WHERE {}").format(other.identifier, same_key)
+        self.connection.execute(
+            sql.SQL("UPDATE {0} AS staged SET ({1}) = (SELECT {1} {2}) WHERE (SELECT true {2})").format(
+                self.identifier, column_list(self.columns), match
+            )
+        )
+
+    def merge(
+        self, key: Sequence[str], how: Merge, *, fixed: Sequence[str] = (), into: Table | None = None
+    ) -> Changes:
         """Add the rows whose unique `key` is new, and merge the others into the stored ones.
 
         `fixed` columns are written only into new rows. A row that would not change is neither
@@ -119,7 +148,7 @@ class Stage:
             SELECT count(*) FILTER (WHERE added), count(*) FILTER (WHERE NOT added) FROM written
             """
         ).format(
-            table=self.table.identifier,
+            table=(into or self.table).identifier,
             stage=self.identifier,
             columns=column_list(self.columns),
             key=column_list(key),

@@ -8,13 +8,15 @@ from consdb_pipelines import day_obs
 from consdb_pipelines.errors import UsageError
 
 
-@given(st.dates(date(1000, 1, 1)))
+@given(st.dates(date(1000, 1, 1), date(2999, 12, 31)))
 def test_both_spellings_give_the_same_day(day):
     assert day_obs.parse(day.isoformat()) == day_obs.parse(f"{day:%Y%m%d}") == int(f"{day:%Y%m%d}")
     assert day_obs.to_date(day_obs.parse(day.isoformat())) == day
 
 
-@pytest.mark.parametrize("text", ["20261399", "20260229", "260519", "-1", "", "2026-0519", "2026W211", "abc"])
+@pytest.mark.parametrize(
+    "text", ["20261399", "20260229", "260519", "99991231", "-1", "", "2026-0519", "2026W211", "abc"]
+)
 def test_an_impossible_day_is_wrong_usage(text):
     with pytest.raises(UsageError, match="is not a day"):
         day_obs.parse(text)

@@ -24,7 +24,8 @@ def run_up(directory: Path, host: str, port: int) -> None:
             storage = dagster_services.storage_url(postgres_server.ensure_database(server, "dagster"))
         os.environ.update(dagster_services.prepare_home(directory / "dagster", storage))
         open_instance().dispose()
-        announcement = f"Dagster is at http://{host}:{port}. Ctrl-C stops it."
+        address = f"[{host}]" if ":" in host else host
+        announcement = f"Dagster is at http://{address}:{port}. Ctrl-C stops it."
         dagster_services.serve(directory / "dagster", host, port, lambda: print(announcement, flush=True))
 
 

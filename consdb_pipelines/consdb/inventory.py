@@ -18,9 +18,6 @@ from consdb_pipelines.consdb.tables import (
     TableSpec,
 )
 
-# A night takes well under a second. A check stuck behind a lock must end in an error, not in silence.
-STATEMENT_TIMEOUT = "5min"
-
 
 class Exposure(NamedTuple):
     day_obs: int
@@ -40,9 +37,7 @@ def take_inventory(connection: postgres.Connection, instrument: Instrument, day_
     """By seq_num. A row counts for the exposure that its day_obs and seq_num name, or its parent's do."""
     usual = {CCDEXPOSURE: instrument.detectors, CCDEXPOSURE_QUICKLOOK: IMAGING, CCDVISIT1_QUICKLOOK: MEASURED}
     statement = _statement(Layout(connection, instrument), day_obs, usual)
-    with connection.transaction():
-        postgres.prefer_indexes(connection)
-        connection.execute(f"SET LOCAL statement_timeout = '{STATEMENT_TIMEOUT}'")
+    with postgres.quick_reads(connection):
         rows = connection.execute(statement, binary=True).fetchall()
 
     @cache

@@ -163,7 +163,7 @@ RULES = (
         "exposure_id equals day_obs * 100000 + seq_num.",
         "Compare the row with its exposure_name, and correct the id or the key. Simulated exposures "
         "(controller H, and early ones of C, P, Q and S) have an offset id by design: delete them, "
-        "children first, if they do not belong in this database.",
+        "children first, if they do not belong in this database, and move their header files away.",
         _exposure_id_encoding,
         (LSSTCAM, LATISS),
     ),

@@ -1,7 +1,9 @@
 """The ConsDB tables that we load and check, in whichever layout the database has them."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
+import psycopg
 from psycopg import sql
 
 from consdb_pipelines import postgres
@@ -93,15 +95,12 @@ class Layout:
 
 
 def count_rows(connection: postgres.Connection, instrument: Instrument, day_obs: int) -> dict[str, int]:
-    """How many rows each table holds for the night."""
-    layout = Layout(connection, instrument)
-    counts = sql.SQL(", ").join(
-        sql.SQL("(SELECT count(*) FROM {} AS rows WHERE day_obs = {})").format(
-            layout.keyed_rows(spec), day_obs
-        )
-        for spec in TABLES
-    )
-    with connection.transaction():
-        postgres.prefer_indexes(connection)
-        [row] = connection.execute(sql.SQL("SELECT {}").format(counts))
-    return {spec.name: count for spec, count in zip(TABLES, row, strict=True)}
+    """How many rows the night has, in each table that exists and that this role may read."""
+    layout, counts = Layout(connection, instrument), {}
+    for spec in TABLES:
+        with suppress(CannotRunError, psycopg.errors.InsufficientPrivilege), postgres.quick_reads(connection):
+            statement = sql.SQL("SELECT count(*) FROM {} AS rows WHERE day_obs = %s").format(
+                layout.keyed_rows(spec)
+            )
+            [(counts[spec.name],)] = connection.execute(statement, [day_obs])
+    return counts

@@ -23,10 +23,11 @@ _PR_SET_PDEATHSIG = 1
 
 def free_port(preferred: int = 0, host: str = LOOPBACK) -> int:
     """The preferred port if nothing listens on it, else any free one."""
-    with suppress(OSError), socket.create_server((host, preferred)):
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    with suppress(OSError), socket.create_server((host, preferred), family=family):
         if preferred:
             return preferred
-    with socket.create_server((host, 0)) as listener:
+    with socket.create_server((host, 0), family=family) as listener:
         return int(listener.getsockname()[1])
 
 

@@ -1,4 +1,5 @@
 import json
+import signal
 import socket
 
 import pytest
@@ -7,7 +8,7 @@ from consdb_pipelines import day_obs, postgres
 from consdb_pipelines.consdb.instruments import LATISS, LSSTCAM
 from consdb_pipelines.consdb.tables import CCDEXPOSURE_QUICKLOOK, CCDVISIT1_QUICKLOOK
 from consdb_pipelines.local.simulated_night import SimulatedNight
-from consdb_pipelines_tests.support.command import events, run
+from consdb_pipelines_tests.support.command import events, run, service, wait_for
 from consdb_pipelines_tests.support.nights import DAY, load, night_of_headers, select, set_roots
 
 ALERT = (
@@ -87,6 +88,7 @@ def test_an_unreachable_database_logs_an_error_for_each_instrument(database):
             "Connection refused": {"DB_PORT": str(unanswered.getsockname()[1])},
             "password authentication failed": {"DB_PASS": "hunter2"},
             "set DB_HOST, DB_NAME": {"DB_HOST": "", "DB_NAME": ""},
+            "must not be a URL": {"DB_NAME": "postgresql://user:hunter2@127.0.0.1/consdb"},
             "DB_PORT must be a number": {"DB_PORT": "it's\n5432"},
         }
         for cause, environment in faults.items():
@@ -134,6 +136,17 @@ def test_ingest_cannot_run_without_a_root_or_the_right_to_write(read_only_role, 
         result = run("consdb", "ingest", DAY, CONSDB_HEADER_ROOT=str(root))
         assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
         assert cause in result.stderr
+
+
+def test_ctrl_c_stops_a_load_that_waits_for_a_lock(connection, tmp_path, monkeypatch):
+    set_roots(monkeypatch, night_of_headers(tmp_path))
+    with connection.transaction():
+        connection.execute("LOCK cdb_lsstcam.ccdexposure_camera")
+        with service(tmp_path / "log", "consdb", "ingest", DAY) as ingest:
+            wait_for(lambda: select(connection, "SELECT 1 FROM pg_locks WHERE NOT granted"))
+            ingest.process.send_signal(signal.SIGINT)
+            assert ingest.process.wait(30) == 130
+    assert select(connection, "SELECT count(*) FROM cdb_lsstcam.exposure") == [(0,)]
 
 
 def test_a_missing_root_is_not_an_empty_night(database, tmp_path):

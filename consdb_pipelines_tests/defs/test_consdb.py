@@ -3,6 +3,7 @@ from datetime import UTC, datetime
 import dagster as dg
 import pytest
 
+from consdb_pipelines import postgres
 from consdb_pipelines.consdb.instruments import LATISS, LSSTCAM
 from consdb_pipelines.consdb.tables import CCDVISIT1_QUICKLOOK, EXPOSURE_QUICKLOOK
 from consdb_pipelines.defs.build import build_definitions
@@ -104,6 +105,7 @@ def test_with_no_roots_a_read_only_role_observes(connection, read_only_role, tmp
     night.rows[EXPOSURE_QUICKLOOK].remove((2,))
     night.write()
     load(connection, night)
+    connection.execute(f"REVOKE SELECT ON cdb_lsstcam.ccdexposure_camera FROM {read_only_role}")
     result = run_night()
     assert result.success
     assert failed(result, "lsstcam") == {"exposure_quicklook_coverage"}
@@ -123,6 +125,19 @@ def test_a_broken_instrument_fails_the_run_and_spares_the_other(connection, data
     log = capfd.readouterr().err
     assert sum("event=consdb_table_consistency_error instrument=latiss" in line for line in events(log)) == 1
     assert database.password.revealed not in log + str(result.all_events)
+
+
+@pytest.mark.parametrize("loading", [False, True])
+def test_a_locked_table_ends_in_an_error_event(connection, tmp_path, monkeypatch, capfd, loading):
+    monkeypatch.setattr(postgres, "PATIENCE", "200ms")
+    if loading:
+        set_roots(monkeypatch, night_of_headers(tmp_path))
+    with connection.transaction():
+        connection.execute("LOCK cdb_lsstcam.ccdexposure")
+        assert not run_night().success
+    [error] = [line for line in events(capfd.readouterr().err) if "instrument=lsstcam" in line]
+    assert "_consistency_error" in error
+    assert "timeout" in error
 
 
 @pytest.mark.parametrize(("overwrite", "humidity"), [(False, 10), (True, 20)])

@@ -89,6 +89,8 @@ def service(log, *arguments):
             stderr=output,
             start_new_session=True,
             cwd=log.parent,
+            # A shell that runs the tests in the background has them ignore Ctrl-C.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
     try:
         yield Service(process, log)

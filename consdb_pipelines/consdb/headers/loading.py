@@ -1,6 +1,8 @@
 """Loading a night's headers: one batch is parsed while the server writes the one before."""
 
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 
 from consdb_pipelines import postgres
 from consdb_pipelines.consdb.headers.document import MAX_BYTES, parse_header
@@ -31,7 +33,7 @@ def load_headers(
     batch: list[ParsedHeader] = []
     writing: Future[Outcome] | None = None
     contents = read_ahead([file for _, file in found], MAX_BYTES)
-    with ThreadPoolExecutor(1) as background:
+    with _background_writer(connection) as background:
         for done, ((name, file), content) in enumerate(zip(found, contents, strict=True), start=1):
             try:
                 header, complaints = _parse(file.path, name, content.result(), layout)
@@ -47,6 +49,17 @@ def load_headers(
         if writing:
             outcome.include(writing.result())
     return outcome
+
+
+@contextmanager
+def _background_writer(connection: postgres.Connection) -> Iterator[ThreadPoolExecutor]:
+    with ThreadPoolExecutor(1) as background:
+        try:
+            yield background
+        except KeyboardInterrupt:
+            # Ctrl-C reaches only this thread, and the other may be waiting for a lock.
+            connection.cancel_safe()
+            raise
 
 
 def _parse(path: str, name: ExposureName, content: bytes, layout: Layout) -> tuple[ParsedHeader, list[str]]:

@@ -83,7 +83,7 @@ def map_exposure(cards: Cards, name: ExposureName, instrument: Instrument) -> Ex
     }
     row |= _lsstcam_columns(cards) if instrument is LSSTCAM else _latiss_columns(cards, on_telescope)
     row |= _times(cards, row["shut_time"])
-    defaults = _defaults(row, instrument, on_telescope)
+    defaults = _defaults(cards, row, instrument, on_telescope)
     img_type = row["img_type"] or defaults.get("img_type")
     row |= _pointing(cards, instrument, img_type, row["exp_midpt_mjd"])
     by_type = instrument is LATISS or name.controller == "H"
@@ -109,7 +109,7 @@ def _require_identity(cards: Cards, name: ExposureName) -> None:
         raise BadFileError(f"TIMESYS is {scale}, and ConsDB's times are TAI")
 
 
-def _defaults(row: Row, instrument: Instrument, on_telescope: bool) -> Row:
+def _defaults(cards: Cards, row: Row, instrument: Instrument, on_telescope: bool) -> Row:
     science = row["img_type"] == "science"
     shared = {
         "focus_z": 0.0,
@@ -128,7 +128,7 @@ def _defaults(row: Row, instrument: Instrument, on_telescope: bool) -> Row:
             "dark_time": row["shut_time"],
         }
     return shared | {
-        "physical_filter": "unknown~unknown",
+        "physical_filter": _latiss_filter(cards),
         "img_type": "bias" if row["exp_time"] == 0 else "unknown",
         "exp_time": -1.0,
         "shut_time": -1.0,
@@ -149,18 +149,21 @@ def _lsstcam_columns(cards: Cards) -> Row:
 
 def _latiss_columns(cards: Cards, on_telescope: bool) -> Row:
     stated_type = cards.text("OBSTYPE", "IMGTYPE")
-    wheels = [cards.text("FILTER"), cards.text("GRATING")]
-    slots = [re.sub(r"(?i)^empty_?\d*$", "empty", wheel or "unknown") for wheel in wheels]
     exposed, dark = cards.number("EXPTIME"), cards.number("DARKTIME")
     return {
         "img_type": "labobject"
         if _lower(stated_type) == "object" and not on_telescope
         else _img_type(stated_type),
-        "physical_filter": "~".join(slots) if any(wheels) else None,
+        "physical_filter": _latiss_filter(cards) if cards.text("FILTER") and cards.text("GRATING") else None,
         "shut_time": exposed,
         "dark_time": dark if dark is None or exposed is None else max(dark, exposed),
         "science_program": cards.text("PROGRAM"),
     }
+
+
+def _latiss_filter(cards: Cards) -> str:
+    wheels = (cards.text(keyword) or "unknown" for keyword in ("FILTER", "GRATING"))
+    return "~".join(re.sub(r"(?i)^empty_?\d*$", "empty", wheel) for wheel in wheels)
 
 
 def _img_type(stated: str | None) -> str | None:

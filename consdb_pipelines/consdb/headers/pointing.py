@@ -15,6 +15,8 @@ def to_icrs(ra: float, dec: float, frame: str) -> tuple[float, float]:
     """Raises ValueError for an unknown frame."""
     if frame.lower() == "icrs":
         return ra % 360, dec
+    if frame.lower() not in ("fk5", "fk4"):
+        raise ValueError(frame)
     from astropy.coordinates import SkyCoord
 
     position = SkyCoord(ra, dec, unit="deg", frame=frame.lower()).icrs

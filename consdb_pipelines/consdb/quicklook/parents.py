@@ -39,8 +39,7 @@ class Parents:
         statement = sql.SQL("SELECT string_agg({}, '') FROM {} WHERE day_obs = %s").format(
             sql.SQL(" || ").join(fields), layout.table(child.parent).identifier
         )
-        with connection.transaction():
-            postgres.prefer_indexes(connection)
+        with postgres.quick_reads(connection):
             [(packed,)] = connection.execute(statement, [day_obs], binary=True)
         columns = np.frombuffer(packed or b"", ">i8").reshape(-1, len(fields)).T.astype(np.int64)
         self._keys = dict(zip((child.id_column, *self._within_night), columns, strict=True))

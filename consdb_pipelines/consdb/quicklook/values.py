@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_ABSENT = pa.array(["", "nan", "-nan", "null", "none", "na", "n/a", "#n/a", "<na>", "--", "\\n"])
+_ABSENT = ["", "nan", "-nan", "null", "none", "na", "n/a", "#n/a", "<na>", "--", "\\n"]
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 # A spreadsheet rewrites a long id as 2.02605E+12, which is another id. Only plain digits will do.
 _ID = r"^-?\d{1,19}(\.0*)?$"
-_DECIMAL_COMMA = r"(?i)^[+-]?\d*,\d+(e[+-]?\d+)?$"
-_THOUSANDS_COMMA = r"^[+-]?[1-9]\d{0,2},\d{3}$"
+_THOUSANDS_POINT = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"
 _INTEGER_BITS = {"int2": 15, "int4": 31}
 _MANTISSA_BITS = {16: 11, 32: 24, 64: 53}
 
@@ -38,9 +37,9 @@ def convert(cells: pa.Array, postgres_type: str, *, decimal_commas: bool = False
         cells, values = (
             (cells, cells.cast(pa.float64(), safe=False)) if numeric else _numbers(cells, decimal_commas)
         )
-        expected = "a number" + (" with a decimal point" if decimal_commas else "")
+        expected = "a number" + (" with the file's decimal comma" if decimal_commas else "")
         if bits := _INTEGER_BITS.get(postgres_type):
-            values, expected = _integers(values, bits), f"an integer of {bits + 1} bits"
+            values, expected = _integers(values, bits), f"an integer of {bits + 1} bits in plain digits"
     else:
         # No quicklook column is of another type today. The server will judge one that is added.
         cells = values = _without_absent(cells.cast(pa.string()))
@@ -54,22 +53,22 @@ def _keep(cells: pa.Array, wanted: pa.Array) -> pa.Array:
 
 def _without_absent(text: pa.Array) -> pa.Array:
     text = pc.utf8_trim_whitespace(text)
-    return _keep(text, pc.invert(pc.is_in(pc.utf8_lower(text), _ABSENT)))
+    return _keep(text, pc.invert(pc.is_in(pc.utf8_lower(text), pa.array(_ABSENT))))
 
 
 def _numbers(text: pa.Array, decimal_commas: bool) -> tuple[pa.Array, pa.Array]:
     """The cells that are not absent, and their values."""
-    with suppress(pa.ArrowInvalid):
-        values = text.cast(pa.float64())
-        values = _keep(values, pc.invert(pc.is_nan(values)))
-        return values, values
-    text = _without_absent(text)
+    if not decimal_commas:
+        with suppress(pa.ArrowInvalid):
+            values = text.cast(pa.float64())
+            values = _keep(values, pc.invert(pc.is_nan(values)))
+            return values, values
+    usable = text = _without_absent(text)
     if decimal_commas:
-        # 1,234 alone could be either. One cell such as 1,5 or 0,123 settles it for the column.
-        commas = pc.match_substring_regex(text, _DECIMAL_COMMA)
-        if pc.any(pc.and_not(commas, pc.match_substring_regex(text, _THOUSANDS_COMMA))).as_py():
-            text = pc.replace_substring(text, ",", ".")
-    return text, _keep(text, pc.match_substring_regex(text, _NUMBER)).cast(pa.float64())
+        # Where the comma is decimal, 1.250 may well be thousands.
+        usable = _keep(text, pc.invert(pc.match_substring_regex(text, _THOUSANDS_POINT)))
+        usable = pc.replace_substring(usable, ",", ".")
+    return text, _keep(usable, pc.match_substring_regex(usable, _NUMBER)).cast(pa.float64())
 
 
 def _integers(numbers: pa.Array, bits: int) -> pa.Array:

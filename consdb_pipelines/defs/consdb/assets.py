@@ -56,7 +56,7 @@ def night_assets(instrument: Instrument, partitions: dg.DailyPartitionsDefinitio
             yield dg.MaterializeResult(
                 asset_key=key,
                 metadata={
-                    "dagster/partition_row_count": counts[table.name],
+                    "dagster/partition_row_count": counts.get(table.name),
                     **_activity(table, roots, outcome),
                 },
                 check_results=[result for result in results if result.asset_key == key],

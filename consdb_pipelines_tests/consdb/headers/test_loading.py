@@ -79,6 +79,16 @@ def test_stored_values_stay_until_overwritten_and_regions_always(connection, tmp
     assert select(connection, "SELECT DISTINCT s_region FROM cdb_lsstcam.ccdexposure") == [("exact",)]
 
 
+def test_half_a_latiss_filter_does_not_overwrite_a_whole_one(connection, tmp_path):
+    night = night_of_headers(tmp_path, LATISS, ["science"])
+    load(connection, night)
+    night.write_header(1, FILTER=None, RADESYS="ALTAZ")
+    assert causes(load(connection, night, overwrite=True)) == [
+        "RADESYS is 'ALTAZ', not a known frame, and was left out"
+    ]
+    assert select(connection, "SELECT physical_filter FROM cdb_latiss.exposure") == [("SDSSr_65mm~empty",)]
+
+
 def test_a_truncated_file_is_recorded_until_it_is_mended(connection, tmp_path):
     night = night_of_headers(tmp_path)
     path = night.write_header(2)

@@ -11,12 +11,14 @@ from consdb_pipelines.consdb.ingestion import ingest_night
 from consdb_pipelines.consdb.instruments import LSSTCAM
 from consdb_pipelines.consdb.tables import CCDVISIT1_QUICKLOOK, Layout
 from consdb_pipelines.settings import ConsDbRoots
+from consdb_pipelines.staging import Changes
 from consdb_pipelines_tests.support.nights import (
     DAY,
     both_layouts,
     causes,
     load,
     night_of_headers,
+    row_versions,
     select,
     select_dicts,
 )
@@ -86,6 +88,8 @@ def test_each_bad_row_is_named_and_the_rest_load(connection, night):
         ",,1,5,2.5,7.5,",
         "5.018E+10,,,,2.5,,",
         ",,1,6",
+        ',,1,7,"2.5,,',
+        "#,,1,8,2.5,,",
         ",,2,0,1,,",
         ",,2,0,1.0,,",
         f"{first + 9},,,,1,,",
@@ -100,9 +104,10 @@ def test_each_bad_row_is_named_and_the_rest_load(connection, night):
         f"from another night than {DAY}: day_obs={DAY + 1} seq_num=1 detector=3",
         "with neither ccdvisit_id nor seq_num and detector: seq_num=1",
         "whose psf_sigma is not a number: seq_num=1 detector=4 psf_sigma=wide",
-        "whose n_psf_star is not an integer of 32 bits: seq_num=1 detector=5 n_psf_star=7.5",
+        "whose n_psf_star is not an integer of 32 bits in plain digits: seq_num=1 detector=5 n_psf_star=7.5",
         "whose ccdvisit_id is not an exact id in plain digits: ccdvisit_id=5.018E+10",
-        "truncated or malformed, without the 7 fields of the column names: 4 in ',,1,6'",
+        "with a quote that is not closed: ',,1,7,\"2.5,,'",
+        "truncated or malformed, without the 7 fields of the column names: ',,1,6'",
         f"given more than once with different values: ccdvisit_id={first + 9}",
         "may be truncated, as the last line has no line ending (add one if it is whole): ',,3,0,2.1'",
         "unknown column not loaded, as ccdvisit1_quicklook has none such: psf_sgima",
@@ -126,8 +131,25 @@ def test_writers_share_a_row_and_overwrite_touches_only_supplied_columns(connect
 def test_overwriting_keeps_what_another_part_supplies(connection, night):
     write(night, "visit1_quicklook.a.csv", f"{NAMES}\n1,1.5,\n")
     write(night, "visit1_quicklook.b.csv", f"{NAMES}\n1,,189\n")
+    write(night, "visit1_quicklook.0.csv", f"{NAMES}\n1,9,9\n2,,\n")
+    load(connection, night)
+    connection.execute("UPDATE cdb_lsstcam.visit1_quicklook SET n_inputs = 7")
     load(connection, night, overwrite=True)
-    assert select(connection, VISITS) == [(1, 1.5, 189)]
+    assert select(connection, VISITS) == [(1, 1.5, 189), (2, None, None)]
+    # With nothing written in between, no interruption can leave a blank.
+    before = row_versions(connection)
+    assert load(connection, night, overwrite=True).changes["visit1_quicklook"] == Changes()
+    assert row_versions(connection) == before
+
+
+def test_aligned_ecsv_loads_and_a_dataset_folder_is_reported(connection, night):
+    write(
+        night, "visit1_quicklook.ecsv", '# %ECSV 1.0\nseq_num  psf_sigma_median n_inputs\n  1      2.5  "" \n'
+    )
+    (night.quicklook_folder / "exposure_quicklook.parquet").mkdir()
+    [cause] = causes(load(connection, night))
+    assert cause.startswith("is a folder")
+    assert select(connection, VISITS) == [(1, 2.5, None)]
 
 
 @pytest.mark.parametrize(
@@ -139,7 +161,8 @@ def test_overwriting_keeps_what_another_part_supplies(connection, night):
         "Seq Num\tPSF_Sigma_Median \t N_INPUTS\n1\t1.5\t189\n2\t1.234\tNULL\n",
         f"Visits by seq_num,,\n\n# a note\n{NAMES}\n\n1,1.5,189\n,,\n2,1.234,--\n  \n# the end\n,,",
         '"seq_num", "psf_sigma_median", "n_inputs"\n"1", 1.5 ,189.0\n2.0,+1234e-3,N/A\n',
-        f",{NAMES},\n0,1,1.5,189,\n1,2,1.234,,\n",
+        f"day_obs,{DAY}\n{NAMES}\n1,1.5,189\n# cloudy, dome, closed\n{NAMES}\n2,1.234,\n",
+        f",{NAMES},\n0,1,1.5,189,\n#9,3,9,9,\n1,2,1.234,,\n",
     ],
 )
 def test_a_csv_as_people_save_it(connection, night, content):
@@ -153,11 +176,19 @@ def test_a_csv_as_people_save_it(connection, night, content):
     [
         ("visit1_quicklook.csv", "", "truncated: the file is empty"),
         ("visit1_quicklook.csv", "seq_num,psf_sigma_med", "ends within its column names"),
-        ("visit1_quicklook.ecsv", "# %ECSV 1.0\n# ---\n", "no row of this table's column names"),
+        ("visit1_quicklook.ecsv", "# %ECSV 1.0\n# ---\n", "is truncated"),
         ("visit1_quicklook.csv", f"{NAMES}\n1,2,3\n".encode("utf-16"), "not UTF-8"),
-        ("visit1_quicklook.csv", "psf_sigma_median\n1\n", "has no key: it needs visit_id, or seq_num"),
+        ("visit1_quicklook.csv", "psf_sigma_median\n1\n", "visit_id or seq_num: it lacks a key"),
+        ("ccdvisit1_quicklook.csv", "seq_num\n1\n", "it needs ccdvisit_id, or seq_num and detector"),
+        ("visit1_quicklook.csv", f"seq_num,n_inputs\n1,2\n{NAMES}\n2,2,3\n", "a second, different row"),
+        (
+            "visit1_quicklook.csv",
+            f"{NAMES}\n1,2,3\nseq_num,n_inputs,psf_sigma_median\n2,2,3\n",
+            "a second, different",
+        ),
+        ("visit1_quicklook.csv", "seq_num;psf_sigma_median;n_inputs\n1;2,5;12.000\n", "n_inputs=12.000"),
         ("visit1_quicklook.csv", "seq_num,n_inputs,N_INPUTS\n1,2,3\n", "n_inputs more than once"),
-        ("visit1_quicklook.csv", "seq_num;psf_sigma_median\n1;1,234\n", "not a number with a decimal point"),
+        ("visit1_quicklook.csv", "seq_num;psf_sigma_median\n1;1,234\n", "psf_sigma_median is not a number"),
         ("visit1_quicklook.csv", f"{NAMES}\n1,{'9' * 3_000_000},3\n", "a line of more than"),
         ("visit1_quicklook.ecsv", "seq_num n_inputs n_inputs.mask\n1 0 True\n", "keeps the mask of n_inputs"),
         ("visit1_quicklook.parquet", b"PAR1 cut short", "truncated or not valid parquet"),
