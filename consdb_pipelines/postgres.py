@@ -13,12 +13,18 @@ from consdb_pipelines.settings import Database
 from consdb_pipelines.wording import one_line
 
 Connection: TypeAlias = psycopg.Connection[tuple[Any, ...]]
+Cursor: TypeAlias = psycopg.Cursor[tuple[Any, ...]]
 
 CONNECT_TIMEOUT_SECONDS = 10
 # For a read that should take under a second, or for somebody else's lock.
 PATIENCE = "5min"
 # Probes notice a peer that has vanished within two minutes, where the system default is two hours.
-_KEEPALIVES: dict[str, Any] = {"keepalives_idle": 60, "keepalives_interval": 10, "keepalives_count": 6}
+_TIMEOUTS = {
+    "connect_timeout": CONNECT_TIMEOUT_SECONDS,
+    "keepalives_idle": 60,
+    "keepalives_interval": 10,
+    "keepalives_count": 6,
+}
 
 # What a server says of one row's contents, as opposed to the connection, the role or the query.
 REFUSED_DATA = (psycopg.DataError, psycopg.IntegrityError)
@@ -28,6 +34,7 @@ REFUSED_DATA = (psycopg.DataError, psycopg.IntegrityError)
 class Column:
     type: str
     max_length: int | None
+    nullable: bool
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,7 @@ class Table:
 
 def connect(database: Database, *, label: str = "consdb-pipelines") -> Connection:
     """Open a connection in autocommit mode. `label` names it in pg_stat_activity."""
+    options: dict[str, Any] = {**_TIMEOUTS, **database.options}
     try:
         return psycopg.connect(
             host=database.host,
@@ -54,11 +62,10 @@ def connect(database: Database, *, label: str = "consdb-pipelines") -> Connectio
             dbname=database.name,
             application_name=label,
             client_encoding="utf8",
-            connect_timeout=CONNECT_TIMEOUT_SECONDS,
             autocommit=True,
             # A statement prepared on one backend is missing on the next behind a connection pooler.
             prepare_threshold=None,
-            **_KEEPALIVES,
+            **options,
         )
     except psycopg.OperationalError as error:
         raise CannotRunError(
@@ -122,7 +129,8 @@ def describe_tables(connection: Connection, schema: str) -> dict[str, Table]:
     """The schema's tables by name, none if it does not exist."""
     rows = connection.execute(
         """
-        SELECT relname, attname, typname, CASE WHEN typname = 'varchar' THEN nullif(atttypmod, -1) - 4 END
+        SELECT relname, attname, typname, NOT attnotnull,
+               CASE WHEN typname IN ('varchar', 'bpchar') THEN nullif(atttypmod, -1) - 4 END
         FROM pg_namespace
         JOIN pg_class ON relnamespace = pg_namespace.oid AND relkind IN ('r', 'p')
         JOIN pg_attribute ON attrelid = pg_class.oid AND attnum > 0 AND NOT attisdropped
@@ -133,6 +141,6 @@ def describe_tables(connection: Connection, schema: str) -> dict[str, Table]:
         [schema],
     )
     columns: dict[str, dict[str, Column]] = {}
-    for table, name, type_name, max_length in rows:
-        columns.setdefault(table, {})[name] = Column(type_name, max_length)
+    for table, name, type_name, nullable, max_length in rows:
+        columns.setdefault(table, {})[name] = Column(type_name, max_length, nullable)
     return {name: Table(schema, name, found) for name, found in columns.items()}

@@ -4,7 +4,9 @@ These are plain dataclasses because importing pydantic-settings takes as long as
 `consdb check` takes to start.
 """
 
+import math
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from consdb_pipelines import day_obs
@@ -12,7 +14,10 @@ from consdb_pipelines.errors import CannotRunError, UsageError
 
 # LATISS, the older instrument, went on sky in January 2020.
 DEFAULT_FIRST_DAY_OBS = 20200101
-PATH_VARIABLES = ("CONSDB_HEADER_ROOT", "CONSDB_QUICKLOOK_ROOT")
+# LSSTCam went on sky in April 2025.
+DEFAULT_FIRST_PPDB_DAY_OBS = 20250401
+PATH_VARIABLES = ("CONSDB_HEADER_ROOT", "CONSDB_QUICKLOOK_ROOT", "APDB_CONFIG", "PPDB_CONFIG")
+DEFAULT_PRUNE_AFTER_DAYS = 3
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,15 @@ class Database:
     user: str
     password: Secret | None
     name: str
+    options: Mapping[str, str] = field(default_factory=dict, repr=False)  # further libpq parameters
+
+
+@dataclass(frozen=True)
+class Waits:
+    """How old a chunk's last write must be, in seconds, before it is copied."""
+
+    before_a_later_chunk: float = 300
+    otherwise: float = 900
 
 
 @dataclass(frozen=True)
@@ -52,6 +66,17 @@ def day(variable: str) -> int | None:
         return day_obs.parse(value) if value else None
     except UsageError as error:
         raise UsageError(f"{variable}: {error}") from None
+
+
+def duration(variable: str, default: float) -> float:
+    value = text(variable)
+    try:
+        number = default if value is None else float(value)
+    except ValueError:
+        number = math.nan
+    if not 0 <= number < 1e6:
+        raise UsageError(f"{variable} must be a number from 0 up to a million, not {value!r}")
+    return number
 
 
 def consdb_is_configured() -> bool:
@@ -91,6 +116,25 @@ def consdb_roots() -> ConsDbRoots:
 
 def consdb_first_day_obs() -> int:
     return day("CONSDB_FIRST_DAY_OBS") or DEFAULT_FIRST_DAY_OBS
+
+
+def replication_is_configured() -> bool:
+    return bool(text("APDB_CONFIG") and text("PPDB_CONFIG"))
+
+
+def replication_waits() -> Waits:
+    return Waits(
+        duration("PPDB_MIN_WAIT_SECONDS", Waits.before_a_later_chunk),
+        duration("PPDB_MAX_WAIT_SECONDS", Waits.otherwise),
+    )
+
+
+def prune_after_days() -> float:
+    return duration("APDB_PRUNE_AFTER_DAYS", DEFAULT_PRUNE_AFTER_DAYS)
+
+
+def ppdb_first_day_obs() -> int:
+    return day("PPDB_FIRST_DAY_OBS") or DEFAULT_FIRST_PPDB_DAY_OBS
 
 
 def dagster_storage_url() -> Secret | None:

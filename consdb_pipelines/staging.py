@@ -4,11 +4,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import chain, islice
 from typing import Any
 
 from psycopg import sql
 
 from consdb_pipelines.postgres import Connection, Table, prefer_indexes
+
+_BINARY_HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
+_BINARY_TRAILER = b"\xff\xff"
+_PAGE_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -63,19 +68,49 @@ def scratch_copy(connection: Connection, table: Table, key: Sequence[str]) -> It
     connection.execute(drop)
 
 
+def binary_pages(connection: Connection, query: sql.Composable) -> Iterator[list[bytes]]:
+    """A query's rows in the binary COPY format, a few thousand at a time."""
+    with connection.cursor().copy(sql.SQL("COPY ({}) TO STDOUT (FORMAT binary)").format(query)) as copy:
+        # The server sends a message for each row, the first with the header, and one for the trailer.
+        messages = map(bytes, copy)
+        rows = chain([next(messages).removeprefix(_BINARY_HEADER)], messages)
+        while page := list(islice(rows, _PAGE_ROWS)):
+            yield page[:-1] if page[-1] == _BINARY_TRAILER else page
+
+
+def copy_binary(
+    connection: Connection, target: sql.Identifier, columns: Sequence[str], pages: Iterable[list[bytes]]
+) -> None:
+    statement = sql.SQL("COPY {} ({}) FROM STDIN (FORMAT binary)").format(target, column_list(columns))
+    with connection.cursor().copy(statement) as copy:
+        copy.write(_BINARY_HEADER)
+        for page in pages:
+            copy.write(b"".join(page))
+        copy.write(_BINARY_TRAILER)
+
+
 class Stage:
     """A temporary table for some of a table's columns. It lasts until the transaction ends."""
 
-    def __init__(self, connection: Connection, table: Table, columns: Sequence[str]) -> None:
+    def __init__(
+        self, connection: Connection, table: Table, columns: Sequence[str], *, any_length: bool = False
+    ) -> None:
+        """With `any_length`, it takes text that is too long for the table."""
         self.connection = connection
         self.table = table
         self.columns = columns
         self.identifier = sql.Identifier("pg_temp", f"staged_{table.name}")
+        selected = sql.SQL(", ").join(
+            sql.SQL("{0}::{1} AS {0}").format(sql.Identifier(name), sql.Identifier(table.columns[name].type))
+            if any_length
+            else sql.Identifier(name)
+            for name in columns
+        )
         connection.execute(
             sql.SQL(
                 "DROP TABLE IF EXISTS {0}; "
                 "CREATE TEMP TABLE {0} ON COMMIT DROP AS SELECT {1} FROM {2} WITH NO DATA"
-            ).format(self.identifier, column_list(columns), table.identifier)
+            ).format(self.identifier, selected, table.identifier)
         )
 
     def copy_rows(self, rows: Iterable[Sequence[object]]) -> None:

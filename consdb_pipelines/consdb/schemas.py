@@ -7,7 +7,7 @@ import sqlalchemy
 from felis.datamodel import Schema
 from felis.metadata import MetaDataBuilder
 
-from consdb_pipelines import postgres
+from consdb_pipelines import ddl, postgres
 from consdb_pipelines.consdb.instruments import Instrument
 
 
@@ -22,16 +22,5 @@ def create_schema(connection: postgres.Connection, instrument: Instrument) -> bo
     with postgres.advisory_lock(connection, instrument.schema), connection.transaction():
         if postgres.describe_tables(connection, instrument.schema):
             return False
-        postgres.ensure_schema(connection, instrument.schema)
-        for statement in _statements(definition(instrument)):
-            connection.execute(statement)
+        ddl.create_tables(connection, definition(instrument))
     return True
-
-
-def _statements(metadata: sqlalchemy.MetaData) -> list[str]:
-    """The DDL as text, so that it runs in our own connection and transaction."""
-    elements: list[sqlalchemy.schema.ExecutableDDLElement] = []
-    engine = sqlalchemy.create_mock_engine("postgresql://", lambda element, *_: elements.append(element))
-    metadata.create_all(engine, checkfirst=False)
-    # The dialect doubles each percent sign, for a driver that would substitute parameters.
-    return [str(element.compile(dialect=engine.dialect)).replace("%%", "%") for element in elements]

@@ -4,6 +4,7 @@ import asyncio
 import fcntl
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from consdb_pipelines import settings
@@ -20,18 +21,24 @@ def cache_directory() -> Path:
     return Path(settings.text("XDG_CACHE_HOME") or Path.home() / ".cache") / "consdb-pipelines"
 
 
-def provide(package: str, version: str) -> Path:
-    """Install the package unless it is cached, and return the directory of its programs."""
-    prefix = cache_directory() / f"{package}-{version}"
-    prefix.mkdir(parents=True, exist_ok=True)
-    with (prefix / ".installed").open("a+") as marker:
+def cached(name: str, install: Callable[[Path], None]) -> Path:
+    """A directory of the cache, which `install` fills the first time. An interrupted one is tried again."""
+    directory = cache_directory() / name
+    directory.mkdir(parents=True, exist_ok=True)
+    with (directory / ".installed").open("a+") as marker:
         fcntl.flock(marker, fcntl.LOCK_EX)
         marker.seek(0)
         if not marker.read():
-            print(f"Installing {package} {version} from conda-forge into {prefix}", file=sys.stderr)
-            asyncio.run(_install(f"{package} {version}.*", prefix))
+            print(f"Installing {name} into {directory}", file=sys.stderr)
+            install(directory)
             marker.write("complete")
-    return prefix / "bin"
+    return directory
+
+
+def provide(package: str, version: str) -> Path:
+    """Install the package unless it is cached, and return the directory of its programs."""
+    spec = f"{package} {version}.*"
+    return cached(f"{package}-{version}", lambda prefix: asyncio.run(_install(spec, prefix))) / "bin"
 
 
 async def _install(spec: str, prefix: Path) -> None:

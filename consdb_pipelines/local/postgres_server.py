@@ -17,7 +17,7 @@ from psycopg import sql
 from consdb_pipelines import postgres
 from consdb_pipelines.errors import CannotRunError
 from consdb_pipelines.local import conda
-from consdb_pipelines.local.processes import LOOPBACK, free_port, supervised, wait_until_ready
+from consdb_pipelines.local.processes import LOOPBACK, remembered_port, supervised, wait_until_ready
 from consdb_pipelines.settings import Database, Secret
 from consdb_pipelines.wording import one_line
 
@@ -54,9 +54,7 @@ def running(
     if not version:
         _create_cluster(programs, directory)
 
-    port_file = directory / "port"
-    port = free_port(int(port_file.read_text() or 0) if port_file.exists() else 0)
-    port_file.write_text(str(port))
+    port = remembered_port(directory / "port")
     server = Database(LOOPBACK, port, SUPERUSER, Secret((directory / "password").read_text()), "postgres")
     options = {
         "listen_addresses": LOOPBACK,

@@ -31,6 +31,13 @@ def free_port(preferred: int = 0, host: str = LOOPBACK) -> int:
         return int(listener.getsockname()[1])
 
 
+def remembered_port(record: Path) -> int:
+    """The same port as last time, if it is free."""
+    port = free_port(int(record.read_text() or 0) if record.exists() else 0)
+    record.write_text(str(port))
+    return port
+
+
 def accepts_connections(host: str, port: int) -> bool:
     with suppress(OSError), socket.create_connection((host, port), timeout=1):
         return True
