@@ -6,12 +6,14 @@ import random
 import tempfile
 from pathlib import Path
 
-from benchmarks import checking, loading
+from benchmarks import checking, loading, replication
 from consdb_pipelines import postgres
 from consdb_pipelines.local import dagster_services, postgres_server
 
+PARTS = ["checking", "loading", "replication"]
+
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
-parser.add_argument("--only", choices=["checking", "loading"])
+parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
 parser.add_argument("--exposures", type=int, default=1000, help="the size of the night that is loaded")
 parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="for faults and values")
 options = parser.parse_args()
@@ -22,7 +24,9 @@ with tempfile.TemporaryDirectory() as scratch, postgres_server.running(Path(scra
     print(f"PostgreSQL {version}, {os.cpu_count()} cores, seed {options.seed}", flush=True)
     storage = dagster_services.storage_url(postgres_server.ensure_database(server, "dagster"))
     dagster = dagster_services.prepare_home(Path(scratch, "dagster"), storage)
-    if options.only != "loading":
+    if "checking" in options.only:
         checking.measure(server, dagster, options.seed)
-    if options.only != "checking":
+    if "loading" in options.only:
         loading.measure(server, dagster, Path(scratch, "night"), options.exposures, options.seed)
+    if "replication" in options.only:
+        replication.measure(server, dagster, Path(scratch, "replication"), options.seed)

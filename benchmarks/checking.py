@@ -50,7 +50,7 @@ def measure(server: Database, dagster: Mapping[str, str], seed: int) -> None:
     report_process(
         "consdb check --json, faulty night", [COMMAND, "consdb", "check", str(FAULTY), "--json"], environment
     )
-    report_dagster_run("Dagster run that only checks", FAULTY, {**dagster, **environment})
+    report_dagster_run("Dagster run that only checks", "consdb_night", FAULTY, {**dagster, **environment})
 
     with postgres.connect(long) as connection:
         history.fill_history(connection, NEW, 1)

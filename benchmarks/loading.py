@@ -61,12 +61,16 @@ def measure(server: Database, dagster: Mapping[str, str], directory: Path, expos
         "CONSDB_QUICKLOOK_ROOT": str(directory / "parquet"),
     }
     environment = consdb_environment(new_consdb(server, "loading")) | roots
-    report_dagster_run("Dagster run that loads and checks the night", DAY, {**dagster, **environment})
+    report_dagster_run(
+        "Dagster run that loads and checks the night", "consdb_night", DAY, {**dagster, **environment}
+    )
     report_process(
         "consdb check of that night", [COMMAND, "consdb", "check", str(DAY), "--strict"], environment
     )
     environment["CONSDB_QUICKLOOK_ROOT"] = str(directory / "csv")
-    report_dagster_run("Dagster run again, with the CSV files", DAY, {**dagster, **environment})
+    report_dagster_run(
+        "Dagster run again, with the CSV files", "consdb_night", DAY, {**dagster, **environment}
+    )
     shutil.rmtree(directory)
 
 

@@ -1,5 +1,6 @@
 """Timing, peak memory, and the lines of the report."""
 
+import json
 import os
 import statistics
 import subprocess
@@ -66,9 +67,9 @@ def report_process(label: str, command: list[str], environment: Mapping[str, str
     return elapsed
 
 
-def report_dagster_run(label: str, day: int, environment: Mapping[str, str]) -> None:
+def report_dagster_run(label: str, job: str, day: int | None, environment: Mapping[str, str]) -> None:
     command = [sys.executable, "-m", "dagster", "job", "execute", "-m", "consdb_pipelines.definitions"]
-    command += ["-j", "consdb_night", "--tags", f'{{"dagster/partition": "{day}"}}']
+    command += ["-j", job, "--tags", json.dumps({"dagster/partition": str(day)} if day else {})]
     report_process(label, command, environment)
 
 

@@ -16,7 +16,7 @@ from consdb_pipelines.errors import CannotRunError, UsageError
 DEFAULT_FIRST_DAY_OBS = 20200101
 # LSSTCam went on sky in April 2025.
 DEFAULT_FIRST_PPDB_DAY_OBS = 20250401
-PATH_VARIABLES = ("CONSDB_HEADER_ROOT", "CONSDB_QUICKLOOK_ROOT", "APDB_CONFIG", "PPDB_CONFIG")
+PATH_VARIABLES = ("CONSDB_HEADER_ROOT", "CONSDB_QUICKLOOK_ROOT", "APDB_CONFIG", "PPDB_CONFIG", "LSST_DB_AUTH")
 DEFAULT_PRUNE_AFTER_DAYS = 3
 
 
@@ -131,6 +131,11 @@ def replication_waits() -> Waits:
 
 def prune_after_days() -> float:
     return duration("APDB_PRUNE_AFTER_DAYS", DEFAULT_PRUNE_AFTER_DAYS)
+
+
+def deletion_is_scheduled() -> bool:
+    """Whether the schedules that delete from the APDB start by themselves."""
+    return text("APDB_START_DELETION_SCHEDULES") == "yes"
 
 
 def ppdb_first_day_obs() -> int:

@@ -18,7 +18,13 @@ from consdb_pipelines_tests.support.requirements import require
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
-_OUR_VARIABLES = ("DB_", "CONSDB_", "DAGSTER_", "PG", "AWS_", "S3_", "DAY_OBS", "INSTRUMENTS", "DISPLAY")
+pytest.register_assert_rewrite("consdb_pipelines_tests.support.observatory")
+pytest_plugins = ["consdb_pipelines_tests.support.prompt_fixtures"]
+
+_OUR_VARIABLES = (
+    *("DB_", "CONSDB_", "DAY_OBS", "INSTRUMENTS", "AWS_", "S3_"),
+    *("APDB_", "PPDB_", "SSP_", "LSST_", "TSDB", "KPF_", "DAGSTER_", "PG", "DISPLAY"),
+)
 _database_numbers = itertools.count()
 
 

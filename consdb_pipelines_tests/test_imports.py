@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-HEAVY = {"pandas", "astropy", "pyarrow", "numpy", "felis", "rattler"}
+HEAVY = {"pandas", "astropy", "pyarrow", "numpy", "felis", "rattler", "cassandra", "matplotlib"}
 
 
 @pytest.mark.parametrize(
@@ -12,6 +12,7 @@ HEAVY = {"pandas", "astropy", "pyarrow", "numpy", "felis", "rattler"}
         ("consdb_pipelines.cli.main", HEAVY | {"dagster", "sqlalchemy", "pydantic", "rich"}),
         ("consdb_pipelines.definitions", HEAVY),
         ("consdb_pipelines.consdb.ingestion", {"dagster", "astropy", "pandas"}),
+        ("consdb_pipelines.prompt_products.config", {"dagster"}),
     ],
 )
 def test_start_up_imports_nothing_slow(module, unwanted):

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from consdb_pipelines.cli import consdb, serving
+from consdb_pipelines.cli import apdb, consdb, ppdb, serving
 from consdb_pipelines.cli.exits import CANNOT_RUN, Exit, print_error
 from consdb_pipelines.errors import UsageError
 
@@ -20,6 +20,8 @@ app = typer.Typer(
 app.command()(serving.demo)
 app.command()(serving.up)
 app.add_typer(consdb.app, name="consdb")
+app.add_typer(ppdb.app, name="ppdb")
+app.add_typer(apdb.app, name="apdb")
 
 
 def main() -> None:

@@ -13,14 +13,17 @@ def demo(
         ".demo"
     ),
     no_serve: Annotated[bool, typer.Option("--no-serve", help="Stop after printing the findings.")] = False,
+    cassandra: Annotated[
+        bool, typer.Option("--cassandra", help="Keep the APDB in a local Cassandra, not in PostgreSQL.")
+    ] = False,
     port: Annotated[
         int, typer.Option(min=1, max=65535, help="The UI's port. If it is taken, any free one.")
     ] = DEFAULT_PORT,
 ) -> None:
-    """Load and check simulated nights in a local PostgreSQL, then serve Dagster's UI."""
+    """Run every pipeline on simulated nights in local databases, then serve Dagster's UI."""
     from consdb_pipelines.cli.demo import run_demo
 
-    run_demo(directory.absolute(), None if no_serve else port)
+    run_demo(directory.absolute(), None if no_serve else port, on_cassandra=cassandra)
 
 
 def up(

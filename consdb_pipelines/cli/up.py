@@ -37,6 +37,13 @@ def _check_settings() -> None:
         settings.consdb_database()
     else:
         print("DB_HOST is not set, so ConsDB's schedule is stopped.", file=sys.stderr)
+    settings.ppdb_first_day_obs()
+    settings.replication_waits()
+    settings.prune_after_days()
+    if not settings.replication_is_configured():
+        print(
+            "APDB_CONFIG or PPDB_CONFIG is not set, so replication's schedules are stopped.", file=sys.stderr
+        )
     # Dagster's processes work in another directory.
     for variable in settings.PATH_VARIABLES:
         if (location := settings.text(variable)) and "://" not in location:

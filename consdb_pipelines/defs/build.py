@@ -2,9 +2,19 @@
 
 import dagster as dg
 
+from consdb_pipelines import settings
 from consdb_pipelines.defs.consdb import nightly
+from consdb_pipelines.defs.partitions import day_obs_partitions
+from consdb_pipelines.defs.prompt_products import cleanup, replication, verification
 
 
 def build_definitions() -> dg.Definitions:
-    # Starting a process for each step would take longer than most nights' work.
-    return dg.Definitions.merge(nightly.definitions(), dg.Definitions(executor=dg.in_process_executor))
+    ppdb_nights = day_obs_partitions(settings.ppdb_first_day_obs())
+    return dg.Definitions.merge(
+        nightly.definitions(),
+        replication.definitions(),
+        verification.definitions(ppdb_nights),
+        cleanup.definitions(),
+        # Starting a process for each step would take longer than most nights' work.
+        dg.Definitions(executor=dg.in_process_executor),
+    )

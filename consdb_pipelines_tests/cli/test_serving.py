@@ -67,6 +67,8 @@ def test_a_night_turns_green_in_the_demo_once_its_file_has_arrived(page, tmp_pat
         "truncated: section",
         "psf_sigma_meadian",
         "no exposures",
+        "DiaSource: 50 missing",
+        "4 chunks: 4 proven",
     ):
         assert finding in first.stdout
     [late] = (directory / "consdb/late").rglob("*.parquet")
@@ -91,7 +93,7 @@ def test_a_night_turns_green_in_the_demo_once_its_file_has_arrived(page, tmp_pat
         assert wait_for(lambda: events(demo.output())) == [
             f"INFO event=consdb_table_consistency_ok instrument=lsstcam day_obs={day}"
         ]
-        page.goto(f"{url}/runs")
+        page.goto(f"{url}/locations/consdb_pipelines/jobs/consdb_night/runs")
         expect(page.get_by_text("Success", exact=True)).to_have_count(5)
         open_night_of_check(page, url, asset, check, day)
         expect(page.get_by_text("No exposure of 24 breaks this rule")).to_be_visible()

@@ -7,7 +7,7 @@ from consdb_pipelines import postgres
 from consdb_pipelines.consdb.instruments import LATISS, LSSTCAM
 from consdb_pipelines.consdb.tables import CCDVISIT1_QUICKLOOK, EXPOSURE_QUICKLOOK
 from consdb_pipelines.defs.build import build_definitions
-from consdb_pipelines.defs.consdb.checks import MAX_TABLE_ROWS
+from consdb_pipelines.defs.common import MAX_TABLE_ROWS
 from consdb_pipelines.local.simulated_night import SimulatedNight
 from consdb_pipelines_tests.support.command import events
 from consdb_pipelines_tests.support.nights import DAY, both_layouts, load, night_of_headers, select, set_roots
@@ -49,7 +49,7 @@ def table(check, name):
 def test_definitions_load_with_no_settings_and_the_schedule_is_then_stopped():
     defs = build_definitions()
     dg.Definitions.validate_loadable(defs)
-    assert len(defs.resolve_all_asset_specs()) == 14
+    assert sum(spec.group_name in ("lsstcam", "latiss") for spec in defs.resolve_all_asset_specs()) == 14
     assert defs.resolve_schedule_def("consdb_nightly").default_status == dg.DefaultScheduleStatus.STOPPED
 
 

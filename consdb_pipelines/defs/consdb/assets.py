@@ -4,7 +4,6 @@ The checks are inline and the step cannot be split, because Dagster counts a par
 for the materialization that it came with.
 """
 
-import warnings
 from collections.abc import Iterator
 
 import dagster as dg
@@ -15,11 +14,9 @@ from consdb_pipelines.consdb.checking import check_night
 from consdb_pipelines.consdb.instruments import Instrument
 from consdb_pipelines.consdb.outcome import Outcome
 from consdb_pipelines.consdb.tables import HEADER_TABLES, TABLES, TableSpec, count_rows
+from consdb_pipelines.defs.common import plain_failures, run_label
 from consdb_pipelines.defs.consdb.checks import asset_key, check_results, check_specs
-from consdb_pipelines.errors import CannotRunError
 from consdb_pipelines.settings import ConsDbRoots
-
-warnings.filterwarnings("ignore", message=".*partitions_def.*AssetCheckSpec.*", category=dg.PreviewWarning)
 
 
 class NightConfig(dg.Config):
@@ -37,18 +34,15 @@ def night_assets(instrument: Instrument, partitions: dg.DailyPartitionsDefinitio
     def night(context: dg.AssetExecutionContext, config: NightConfig) -> Iterator[dg.MaterializeResult[None]]:
         day_obs, roots = int(context.partition_key), settings.consdb_roots()
         try:
-            with postgres.connect(
-                settings.consdb_database(), label=f"dagster {context.run.run_id}"
-            ) as connection:
+            with postgres.connect(settings.consdb_database(), label=run_label(context)) as connection:
                 outcome = _load(connection, instrument, day_obs, roots, config.overwrite)
                 unloaded = problems.recorded(connection, instrument, day_obs)
                 counts = count_rows(connection, instrument, day_obs)
                 report = check_night(connection, instrument, day_obs)
         except Exception as error:
             alerts.log_failure(instrument, day_obs, error)
-            if isinstance(error, CannotRunError):
-                raise dg.Failure(str(error)) from None
-            raise
+            with plain_failures():
+                raise
         alerts.log_report(report)
         results = check_results(report, unloaded, outcome.files if roots else None)
         for table in TABLES:

@@ -1,6 +1,5 @@
 """The rules, and the state of the input files, as asset checks."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import dagster as dg
@@ -11,12 +10,10 @@ from consdb_pipelines.consdb.problems import Problem
 from consdb_pipelines.consdb.ranges import format_ranges
 from consdb_pipelines.consdb.rules import Rule, rules_for
 from consdb_pipelines.consdb.tables import EXPOSURE, TableSpec
+from consdb_pipelines.defs.common import MAX_TEXT_LENGTH, text_table
 from consdb_pipelines.wording import counted
 
 INPUT_CHECK = "input_files_loaded"
-# Metadata is stored with every run and sent whole to the browser.
-MAX_TABLE_ROWS = 100
-MAX_TEXT_LENGTH = 1000
 
 _RUN_AGAIN = "Then materialize this night again."
 
@@ -56,7 +53,7 @@ def _rule_result(report: Report, rule: Rule, violations: list[Violation]) -> dg.
         rule.table,
         f"Broken by {len(violations)} of {report.exposures} exposures: seq_num {seq_nums:.{MAX_TEXT_LENGTH}}",
         num_inconsistencies=len(violations),
-        failing_exposures=_table(("seq_num", "detail"), group_by_detail(violations)),
+        failing_exposures=text_table(("seq_num", "detail"), group_by_detail(violations)),
         what_to_do=f"{rule.remedy} {_RUN_AGAIN}",
         full_list=f"INSTRUMENTS={report.instrument.name} consdb-pipelines consdb check {report.day_obs}",
     )
@@ -78,7 +75,7 @@ def _input_result(report: Report, unloaded: list[Problem], files_read: int | Non
         EXPOSURE,
         f"{len({problem.file for problem in unloaded})} of the night's files did not load in full.",
         num_problems=len(unloaded),
-        problems=_table(["file_and_cause"], rows),
+        problems=text_table(["file_and_cause"], rows),
         what_to_do=f"Mend or remove each file. All else was loaded. {_RUN_AGAIN}",
         full_list=f"INSTRUMENTS={report.instrument.name} consdb-pipelines consdb ingest {report.day_obs}",
     )
@@ -117,18 +114,4 @@ def _result(
         severity=severity,
         description=f"{report.day_obs}: {summary}",
         metadata=metadata,
-    )
-
-
-def _table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> dg.TableMetadataValue:
-    """A table, unlike Markdown, shows text from files and databases as it is."""
-    shown = list(rows[:MAX_TABLE_ROWS])
-    if len(rows) > len(shown):
-        shown.append([*["..."] * (len(columns) - 1), f"and {len(rows) - len(shown)} more"])
-    return dg.MetadataValue.table(
-        [
-            dg.TableRecord({name: text[:MAX_TEXT_LENGTH] for name, text in zip(columns, row, strict=True)})
-            for row in shown
-        ],
-        dg.TableSchema([dg.TableColumn(name) for name in columns]),
     )

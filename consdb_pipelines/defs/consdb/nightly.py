@@ -1,27 +1,23 @@
 """The nightly job and its schedule."""
 
-from collections.abc import Iterator, Sequence
-
 import dagster as dg
 
 from consdb_pipelines import day_obs, settings
 from consdb_pipelines.consdb.instruments import INSTRUMENTS, selected_instruments
 from consdb_pipelines.consdb.tables import TABLES
+from consdb_pipelines.defs.common import running_if
 from consdb_pipelines.defs.consdb.assets import night_assets
 from consdb_pipelines.defs.consdb.checks import asset_key
 from consdb_pipelines.defs.partitions import day_obs_partitions
 
 JOB_NAME = "consdb_night"
 SCHEDULE_NAME = "consdb_nightly"
-# Without the location of workspace.yaml, the job's own pages would not list a run made in process.
-_IN_OUR_LOCATION = {".dagster/repository": "__repository__@consdb_pipelines"}
 
 
 def definitions() -> dg.Definitions:
     partitions = day_obs_partitions(settings.consdb_first_day_obs())
     assets = [night_assets(instrument, partitions) for instrument in INSTRUMENTS.values()]
     job = dg.define_asset_job(JOB_NAME, assets, description="Load and check one night of ConsDB.")
-    configured = settings.consdb_is_configured()
 
     # Written by hand because Dagster's own partition schedule would ask for the night that is starting.
     @dg.schedule(
@@ -30,7 +26,7 @@ def definitions() -> dg.Definitions:
         cron_schedule=f"6 {day_obs.ROLLOVER_HOUR_UTC} * * *",
         execution_timezone="UTC",
         description="Runs the night that has just ended, for the instruments in INSTRUMENTS.",
-        default_status=dg.DefaultScheduleStatus.RUNNING if configured else dg.DefaultScheduleStatus.STOPPED,
+        default_status=running_if(settings.consdb_is_configured()),
     )
     def schedule(context: dg.ScheduleEvaluationContext) -> dg.RunRequest:
         return dg.RunRequest(
@@ -41,16 +37,3 @@ def definitions() -> dg.Definitions:
         )
 
     return dg.Definitions(assets=assets, jobs=[job], schedules=[schedule])
-
-
-def run_new_nights(defs: dg.Definitions, instance: dg.DagsterInstance, days: Sequence[int]) -> Iterator[bool]:
-    """Run here and now each night that has no successful run yet, and yield whether it succeeded."""
-    for day in map(str, days):
-        done = dg.RunsFilter(
-            job_name=JOB_NAME, statuses=[dg.DagsterRunStatus.SUCCESS], tags={"dagster/partition": day}
-        )
-        if not instance.get_runs_count(done):
-            job = defs.resolve_job_def(JOB_NAME)
-            yield job.execute_in_process(
-                instance=instance, partition_key=day, tags=_IN_OUR_LOCATION, raise_on_error=False
-            ).success

@@ -1,0 +1,118 @@
+"""Replication from each kind of APDB, beside lsst-dax-ppdb on the same chunks."""
+
+import os
+import random
+import time
+from collections import deque
+from pathlib import Path
+from unittest import mock
+
+from astropy.time import Time
+from lsst.dax.apdb import Apdb
+
+from benchmarks import peer, replication_at_scale
+from benchmarks.measuring import report_cost, report_speed_up, run, seconds
+from benchmarks.prompt_setup import DUSK, new_ppdb, replicate_timed
+from consdb_pipelines import postgres
+from consdb_pipelines.local import cassandra_server, postgres_server, prompt_databases
+from consdb_pipelines.local.simulated_survey import SimulatedSurvey, Visit
+from consdb_pipelines.prompt_products.config import open_both
+from consdb_pipelines.prompt_products.replication import shared_columns
+from consdb_pipelines.prompt_products.tables import DIA_TABLES
+from consdb_pipelines.prompt_products.verification import verify
+from consdb_pipelines.settings import Database, Waits
+from consdb_pipelines.staging import copy_binary
+
+CHUNKS, VISITS_PER_CHUNK = 3, 4
+DETECTIONS, FORCED, OBJECTS = 5000, 18_250, 40_000
+
+
+def measure(server: Database, dagster: dict[str, str], directory: Path, seed: int) -> None:
+    directory.mkdir()
+    os.environ |= prompt_databases.write_logins(directory / "db-auth.yaml", [server])
+    os.environ["APDB_CONFIG"] = str(config := directory / "apdb.yaml")
+    database = postgres_server.ensure_database(server, "apdb")
+    writer = prompt_databases.create_sql_apdb(config, database)
+    visits = _observe(writer, seed)
+    with postgres.connect(database) as connection:
+        connection.execute("VACUUM ANALYZE")
+    replication_at_scale.measure_history(server, directory)
+    _compare("SQL", server, directory, writer, visits, at_least=12)
+    replication_at_scale.measure_idle_tick(database)
+    replication_at_scale.measure_full_chunk(server, database, directory, dagster)
+
+    with cassandra_server.running(directory / "cassandra", heap="4G") as port:
+        writer = prompt_databases.create_cassandra_apdb(config, port, "apdb", (DUSK, DUSK + 31 * 86_400))
+        _compare("Cassandra", server, directory, writer, _observe(writer, seed), at_least=5)
+
+
+def _observe(writer: Apdb, seed: int) -> list[Visit]:
+    survey, rng = SimulatedSurvey(writer, seed), random.Random(seed)
+    return [
+        survey.observe(
+            DUSK + 1 + 600 * number / VISITS_PER_CHUNK,
+            rng.sample(range(OBJECTS), DETECTIONS),
+            rng.sample(range(OBJECTS), FORCED),
+        )
+        for number in range(CHUNKS * VISITS_PER_CHUNK)
+    ]
+
+
+def _update(writer: Apdb, visit: Visit) -> None:
+    """10,000 records of five kinds, in a chunk of their own."""
+    later = Time(DUSK + 600 * CHUNKS + 1, format="unix_tai")
+    with mock.patch.object(Time, "now", return_value=later):
+        moves = {visit.source_id(row): visit.object_id(row + 1000).diaObjectId for row in range(1000)}
+        writer.reassignDiaSourcesToDiaObjects(moves)
+        writer.withdrawDiaSources([visit.source_id(row) for row in range(1000, 3500)])
+        writer.withdrawDiaForcedSources([visit.forced_source_id(row) for row in range(2500)])
+        writer.setValidityEnd([visit.object_id(row) for row in range(3000, 5000)], later)
+
+
+def _compare(
+    kind: str, server: Database, directory: Path, writer: Apdb, visits: list[Visit], at_least: float
+) -> None:
+    theirs = new_ppdb(server, directory, "theirs")
+    command = [peer.programs() / "python", Path(__file__).with_name("todays_replication.py")]
+    command = [*map(str, command), os.environ["APDB_CONFIG"], os.environ["PPDB_CONFIG"]]
+    new_ppdb(server, directory, "parts")
+    reading, writing = _time_the_parts()
+    login = {"PGPASSWORD": server.password.revealed}
+    baseline = float(run(command, login))
+    ours = new_ppdb(server, directory, "ours")
+    elapsed, rows = replicate_timed()
+    label = f"{rows:,} rows from {kind}, {rows / elapsed:,.0f} a second"
+    report_speed_up(label, elapsed, baseline, at_least)
+    report_cost("  against a bare COPY of the same bytes from memory, with no validity", elapsed, writing)
+    print(f"  reading alone: {reading * 1000:,.0f} ms", flush=True)
+
+    _update(writer, visits[-1])
+    baseline = float(run(command, login))
+    elapsed, rows = replicate_timed()
+    report_speed_up(f"{rows:,} update records from {kind}", elapsed, baseline, 10)
+    assert _checksums(ours) == _checksums(theirs), "the two PPDBs differ"
+    with open_both() as (apdb, ppdb):
+        start = time.perf_counter()
+        verdicts = list(verify(apdb, ppdb, Waits()))
+    assert all(verdict.is_proven for verdict in verdicts)
+    rate = sum(verdict.rows for verdict in verdicts) / (time.perf_counter() - start)
+    print(f"  the two PPDBs are identical; verification compares {rate:,.0f} rows a second", flush=True)
+
+
+def _time_the_parts() -> tuple[float, float]:
+    with open_both() as (apdb, ppdb):
+        columns = shared_columns(apdb, ppdb)
+        parts = [(chunk, table, columns[table]) for chunk in apdb.chunks() for table in DIA_TABLES]
+        # Also warms the source's caches, for both contenders.
+        pages = [list(apdb.rows(*part)) for part in parts]
+        reading = sum(seconds(lambda part=part: deque(apdb.rows(*part), 0)) for part in parts)
+        start = time.perf_counter()
+        for (_, table, names), read in zip(parts, pages, strict=True):
+            copy_binary(ppdb.connection, ppdb.table(table).identifier, names, read)
+        return reading, time.perf_counter() - start
+
+
+def _checksums(database: Database) -> list[object]:
+    statement = 'SELECT count(*), sum(hashtextextended(r::text, 0)) FROM ppdb."{}" AS r'
+    with postgres.connect(database) as connection:
+        return [connection.execute(statement.format(table.name)).fetchone() for table in DIA_TABLES]

@@ -1,0 +1,92 @@
+"""Replication with a long history, a long ledger, and a chunk of full size."""
+
+import os
+from pathlib import Path
+
+from benchmarks.measuring import COMMAND, medians, report_cost, report_dagster_run, report_process, seconds
+from benchmarks.prompt_setup import DUSK, NIGHT, multiply, new_ppdb
+from consdb_pipelines import postgres
+from consdb_pipelines.prompt_products import quarantine
+from consdb_pipelines.prompt_products.backlog import survey
+from consdb_pipelines.prompt_products.config import open_both
+from consdb_pipelines.prompt_products.replication import copy_chunk, shared_columns
+from consdb_pipelines.prompt_products.tables import DIA_TABLES, END, START
+from consdb_pipelines.settings import Database, Waits
+
+CHUNKS_A_YEAR = 52_560
+_EARLIER = {
+    START: "{} - n",
+    END: f'"{START}" - n',
+    "diaSourceId": "{} - n * 10000000",
+    "visit": "{} - n * 1000",
+}
+
+
+def measure_history(server: Database, directory: Path) -> None:
+    """The same objects have ten times the versions, sources and forced sources."""
+
+    def time_last_chunk(copies: int) -> float:
+        new_ppdb(server, directory, "history")
+        with open_both() as (apdb, ppdb):
+            columns, (*earlier, last) = shared_columns(apdb, ppdb), apdb.chunks()
+            for chunk in earlier:
+                copy_chunk(apdb, ppdb, chunk, columns)
+            for table in DIA_TABLES:
+                multiply(ppdb.connection, ppdb.table(table), copies, _EARLIER, f'"{table.name}"')
+            ppdb.connection.execute("VACUUM ANALYZE")
+            ppdb.connection.execute("CHECKPOINT")
+            return seconds(lambda: copy_chunk(apdb, ppdb, last, columns))
+
+    report_cost("a chunk into ten times the history", time_last_chunk(9), time_last_chunk(0))
+
+
+def measure_idle_tick(apdb_database: Database) -> None:
+    def tick() -> None:
+        with open_both() as (apdb, ppdb):
+            assert not survey(apdb, ppdb, Waits()).ready
+            quarantine.count(ppdb, quarantine.Selection())
+
+    [short] = medians(tick)
+    with open_both() as (_, ppdb), postgres.connect(apdb_database) as source:
+        for name, key in (("pipelines_ledger", "chunk"), ("PpdbReplicaChunk", "apdb_replica_chunk")):
+            ppdb.connection.execute(f'CREATE TABLE one AS SELECT * FROM "{name}" WHERE {key} = {DUSK}')
+            table = postgres.describe_tables(ppdb.connection, "ppdb")["one"]
+            multiply(
+                ppdb.connection,
+                table,
+                CHUNKS_A_YEAR,
+                {key: "{} - 600 * n", "row_hashes": "NULL"},
+                f'"{name}"',
+            )
+            ppdb.connection.execute(f'DROP TABLE one; ANALYZE "{name}"')
+        report_cost("an idle tick with a year of chunks in the ledger", *medians(tick), short)
+        source.execute(
+            f'INSERT INTO apdb."ApdbReplicaChunks" SELECT {DUSK} - 600 * n, last_update_time, unique_id'
+            f' FROM apdb."ApdbReplicaChunks", generate_series(1, {CHUNKS_A_YEAR}) AS n'
+            f" WHERE apdb_replica_chunk = {DUSK}"
+        )
+        report_cost("  and none of them pruned from the APDB", *medians(tick), short)
+        source.execute(f'DELETE FROM apdb."ApdbReplicaChunks" WHERE apdb_replica_chunk < {DUSK}')
+
+
+def measure_full_chunk(
+    server: Database, apdb_database: Database, directory: Path, dagster: dict[str, str]
+) -> None:
+    """Every row of the APDB, five times over, in one chunk."""
+    others = dict.fromkeys(("diaObjectId", "diaSourceId"), "{} + n * 10000000")
+    with postgres.connect(apdb_database) as connection:
+        tables = postgres.describe_tables(connection, "apdb")
+        for table in DIA_TABLES:
+            connection.execute(f'UPDATE apdb."{table.name}Chunks" SET apdb_replica_chunk = {DUSK}')
+            for name in (table.name, f"{table.name}Chunks"):
+                multiply(connection, tables[name], 4, others, f'apdb."{name}"')
+        connection.execute(f'DELETE FROM apdb."ApdbReplicaChunks" WHERE apdb_replica_chunk > {DUSK}')
+        connection.execute("VACUUM ANALYZE")
+    with open_both() as (apdb, _):
+        [rows] = map(apdb.count, apdb.chunks())
+    new_ppdb(server, directory, "full_size")
+    report_process(f"ppdb replicate, one chunk of {rows:,} rows", [COMMAND, "ppdb", "replicate"], os.environ)
+    report_process("ppdb verify of it", [COMMAND, "ppdb", "verify"], os.environ)
+    new_ppdb(server, directory, "full_size")
+    report_dagster_run("Dagster run that copies it", "ppdb_replication", None, dagster)
+    report_dagster_run("Dagster run that verifies it", "ppdb_verification", NIGHT, dagster)

@@ -1,0 +1,1 @@
+"""Reading and deleting replica chunks, on either back end."""

@@ -1,0 +1,91 @@
+"""An APDB in PostgreSQL."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+
+from psycopg import sql
+
+from consdb_pipelines import postgres
+from consdb_pipelines.errors import CannotRunError
+from consdb_pipelines.prompt_products.apdb.source import UpdateRecord
+from consdb_pipelines.prompt_products.chunks import Chunk
+from consdb_pipelines.prompt_products.tables import DIA_TABLES, DiaTable
+from consdb_pipelines.staging import all_equal, binary_pages, column_list
+
+_CHUNKS, _UPDATES = "ApdbReplicaChunks", "ApdbUpdateRecordChunks"
+
+
+class SqlApdb:
+    is_live = True
+
+    def __init__(self, connection: postgres.Connection, schema: str, prefix: str, index_column: str) -> None:
+        self._connection, self._index_column = connection, index_column
+        self._tables = {
+            name.removeprefix(prefix): table
+            for name, table in postgres.describe_tables(connection, schema).items()
+            if name.startswith(prefix)
+        }
+        if _CHUNKS not in self._tables:
+            raise CannotRunError(f"the APDB has no table {schema}.{prefix}{_CHUNKS}: is replication enabled?")
+        connection.execute("SET jit = off")
+
+    def chunks(self) -> list[Chunk]:
+        statement = "SELECT apdb_replica_chunk, last_update_time, unique_id FROM {} ORDER BY 1"
+        return [Chunk(*row) for row in self._connection.execute(self._on(_CHUNKS, statement))]
+
+    def column_types(self, table: DiaTable) -> dict[str, str]:
+        columns = self._tables[table.name].columns
+        return {name: column.type for name, column in columns.items() if name != self._index_column}
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        with self._connection.transaction():
+            self._connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            yield
+
+    def rows(self, chunk: Chunk, table: DiaTable, columns: Sequence[str]) -> Iterator[list[bytes]]:
+        query = sql.SQL(
+            "SELECT {} FROM {} AS member JOIN {} AS data ON {} WHERE apdb_replica_chunk = {}"
+        ).format(
+            column_list(columns, "data"),
+            self._tables[f"{table.name}Chunks"].identifier,
+            self._tables[table.name].identifier,
+            all_equal(table.key, "member", "data"),
+            chunk.id,
+        )
+        return binary_pages(self._connection, query)
+
+    def update_records(self, chunk: Chunk) -> Iterator[UpdateRecord]:
+        if _UPDATES in self._tables:
+            columns = "update_time_ns, update_order, update_unique_id, update_payload"
+            statement = self._on(_UPDATES, f"SELECT {columns} FROM {{}} WHERE apdb_replica_chunk = %s")
+            with self._connection.transaction(), self._connection.cursor("updates", binary=True) as cursor:
+                cursor.execute(statement, [chunk.id])
+                while page := cursor.fetchmany(10_000):
+                    yield from map(UpdateRecord._make, page)
+
+    def count(self, chunk: Chunk) -> int:
+        names = {f"{table.name}Chunks" for table in DIA_TABLES} | {_UPDATES}
+        statement = "SELECT count(*) FROM {} WHERE apdb_replica_chunk = %s"
+        results = (
+            self._connection.execute(self._on(name, statement), [chunk.id])
+            for name in names & {*self._tables}
+        )
+        return sum(count for result in results for (count,) in result)
+
+    def delete(self, chunk: Chunk, last_read: datetime) -> bool:
+        with self._connection.transaction():
+            # Every writer updates this row first, so it also locks them out. The key tables cascade.
+            statement = "DELETE FROM {} WHERE apdb_replica_chunk = %s AND unique_id = %s"
+            deleted = self._connection.execute(
+                self._on(_CHUNKS, statement), [chunk.id, chunk.unique_id]
+            ).rowcount
+            if deleted and _UPDATES in self._tables:
+                self._connection.execute(
+                    self._on(_UPDATES, "DELETE FROM {} WHERE apdb_replica_chunk = %s"), [chunk.id]
+                )
+        return bool(deleted)
+
+    def _on(self, table: str, statement: str) -> sql.Composed:
+        return sql.SQL(statement).format(self._tables[table].identifier)

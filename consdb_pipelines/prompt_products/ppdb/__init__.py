@@ -1,0 +1,1 @@
+"""Writing to the PPDB, and our bookkeeping there."""
