@@ -16,8 +16,19 @@ from consdb_pipelines.errors import CannotRunError, UsageError
 DEFAULT_FIRST_DAY_OBS = 20200101
 # LSSTCam went on sky in April 2025.
 DEFAULT_FIRST_PPDB_DAY_OBS = 20250401
-PATH_VARIABLES = ("CONSDB_HEADER_ROOT", "CONSDB_QUICKLOOK_ROOT", "APDB_CONFIG", "PPDB_CONFIG", "LSST_DB_AUTH")
+PATH_VARIABLES = (
+    "CONSDB_HEADER_ROOT",
+    "CONSDB_QUICKLOOK_ROOT",
+    "APDB_CONFIG",
+    "PPDB_CONFIG",
+    "LSST_DB_AUTH",
+    "SSP_EXPORT_ROOT",
+    "SSP_DROP_ROOT",
+)
 DEFAULT_PRUNE_AFTER_DAYS = 3
+# Alert production reads 360 days back.
+DEFAULT_RETENTION_DAYS = 366
+SSP_DEFAULT_DAYS, SSP_MAX_DAYS = 14, 28
 
 
 @dataclass(frozen=True)
@@ -131,6 +142,18 @@ def replication_waits() -> Waits:
 
 def prune_after_days() -> float:
     return duration("APDB_PRUNE_AFTER_DAYS", DEFAULT_PRUNE_AFTER_DAYS)
+
+
+def retention_days() -> float:
+    return duration("APDB_RETENTION_DAYS", DEFAULT_RETENTION_DAYS)
+
+
+def ssp_export_root() -> str | None:
+    return text("SSP_EXPORT_ROOT")
+
+
+def ssp_drop_root() -> str | None:
+    return text("SSP_DROP_ROOT")
 
 
 def deletion_is_scheduled() -> bool:

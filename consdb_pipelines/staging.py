@@ -120,11 +120,19 @@ class Stage:
             for row in rows:
                 copy.write_row(row)
 
-    def copy_csv(self, blocks: Iterable[memoryview]) -> None:
-        statement = sql.SQL("COPY {} FROM STDIN (FORMAT csv)").format(self.identifier)
-        with self.connection.cursor().copy(statement) as copy:
+    def copy_csv(self, blocks: Iterable[memoryview], columns: Sequence[str] = ()) -> int:
+        """Returns the number of rows."""
+        statement = sql.SQL("COPY {} ({}) FROM STDIN (FORMAT csv)")
+        cursor = self.connection.cursor()
+        with cursor.copy(statement.format(self.identifier, column_list(columns or self.columns))) as copy:
             for block in blocks:
                 copy.write(block)
+        return cursor.rowcount
+
+    def number_rows(self) -> None:
+        """Add a column `position`, which counts the rows from 1 as they come."""
+        statement = sql.SQL("ALTER TABLE {} ADD position bigint GENERATED ALWAYS AS IDENTITY (CACHE 10000)")
+        self.connection.execute(statement.format(self.identifier))
 
     def drop_repeats(self, key: str) -> list[Any]:
         """Leave one row for each key. Rows that disagree all go, and their keys are returned."""
@@ -163,6 +171,22 @@ class Stage:
         `fixed` columns are written only into new rows. A row that would not change is neither
         written nor locked, and one that another writer adds meanwhile is merged like any other.
         """
+        statement = sql.SQL(
+            "WITH written AS ({}) SELECT count(*) FILTER (WHERE added), count(*) FROM written"
+        )
+        prefer_indexes(self.connection)
+        [(added, written)] = self.connection.execute(statement.format(self.upsert(key, how, fixed, into)))
+        return Changes(added, written - added)
+
+    def upsert(
+        self,
+        key: Sequence[str],
+        how: Merge,
+        fixed: Sequence[str] = (),
+        into: Table | None = None,
+        condition: str = "true",
+    ) -> sql.Composed:
+        """The statement behind `merge`. It returns `added` for each row that it writes."""
         merged = [name for name in self.columns if name not in key and name not in fixed]
 
         def cells(new: str) -> sql.Composed:
@@ -171,19 +195,17 @@ class Stage:
             )
 
         on_conflict = sql.SQL("UPDATE SET ({}) = ROW({})").format(column_list(merged), cells("excluded"))
-        statement = sql.SQL(
+        return sql.SQL(
             """
-            WITH written AS (
-                INSERT INTO {table} AS stored ({columns})
-                SELECT {columns} FROM {stage} AS staged
-                WHERE (SELECT {changes} FROM {table} AS stored WHERE {same_key}) IS NOT FALSE
-                ON CONFLICT ({key}) DO {on_conflict}
-                RETURNING xmax = 0 AS added
-            )
-            SELECT count(*) FILTER (WHERE added), count(*) FILTER (WHERE NOT added) FROM written
+            INSERT INTO {table} AS stored ({columns})
+            SELECT {columns} FROM {stage} AS staged
+            WHERE {condition} AND (SELECT {changes} FROM {table} AS stored WHERE {same_key}) IS NOT FALSE
+            ON CONFLICT ({key}) DO {on_conflict}
+            RETURNING xmax = 0 AS added
             """
         ).format(
             table=(into or self.table).identifier,
+            condition=sql.SQL(condition),
             stage=self.identifier,
             columns=column_list(self.columns),
             key=column_list(key),
@@ -195,6 +217,3 @@ class Stage:
             else sql.SQL("false"),
             on_conflict=on_conflict if merged else sql.SQL("NOTHING"),
         )
-        prefer_indexes(self.connection)
-        [(added, updated)] = self.connection.execute(statement)
-        return Changes(added, updated)

@@ -35,3 +35,22 @@ def prune_chunks(yes: Yes = False) -> None:
     hint = " Run again with --yes to delete." if deleted and not yes else ""
     print(f"Of those copied over {days:g} days ago, {counted(deleted, 'chunk')} {action}.{hint}")
     raise typer.Exit(Exit.BAD_DATA if needs_attention else Exit.DONE)
+
+
+@app.command()
+def expire(yes: Yes = False) -> None:
+    """Remove DiaSources and DiaForcedSources older than APDB_RETENTION_DAYS, if the PPDB has their keys.
+
+    On Cassandra this also creates the tables for the next 90 days. Exits 3 if the PPDB lacks an old row.
+    """
+    from consdb_pipelines.prompt_products import expiry
+    from consdb_pipelines.prompt_products.config import open_both
+
+    days, removed, lacking = settings.retention_days(), 0, 0
+    with open_both() as (apdb, ppdb):
+        for result in expiry.expire(apdb, ppdb, days, delete=yes):
+            print(f"{result.name}: {result.describe(done=yes)}", flush=True)
+            removed, lacking = removed + result.removed, lacking + result.lacking
+    action = "removed." if yes else "would be removed. Run again with --yes to act."
+    print(f"Of those over {days:g} days old, {counted(removed, 'row')} {action}")
+    raise typer.Exit(Exit.BAD_DATA if lacking else Exit.DONE)

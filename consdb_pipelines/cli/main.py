@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from consdb_pipelines.cli import apdb, consdb, ppdb, serving
+from consdb_pipelines.cli import apdb, consdb, ppdb, serving, ssp
 from consdb_pipelines.cli.exits import CANNOT_RUN, Exit, print_error
 from consdb_pipelines.errors import UsageError
 
@@ -22,6 +22,7 @@ app.command()(serving.up)
 app.add_typer(consdb.app, name="consdb")
 app.add_typer(ppdb.app, name="ppdb")
 app.add_typer(apdb.app, name="apdb")
+app.add_typer(ssp.app, name="ssp")
 
 
 def main() -> None:

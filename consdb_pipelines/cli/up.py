@@ -40,6 +40,7 @@ def _check_settings() -> None:
     settings.ppdb_first_day_obs()
     settings.replication_waits()
     settings.prune_after_days()
+    settings.retention_days()
     if not settings.replication_is_configured():
         print(
             "APDB_CONFIG or PPDB_CONFIG is not set, so replication's schedules are stopped.", file=sys.stderr

@@ -5,7 +5,7 @@ import dagster as dg
 from consdb_pipelines import settings
 from consdb_pipelines.defs.consdb import nightly
 from consdb_pipelines.defs.partitions import day_obs_partitions
-from consdb_pipelines.defs.prompt_products import cleanup, replication, verification
+from consdb_pipelines.defs.prompt_products import cleanup, daily_update, export, replication, verification
 
 
 def build_definitions() -> dg.Definitions:
@@ -14,6 +14,8 @@ def build_definitions() -> dg.Definitions:
         nightly.definitions(),
         replication.definitions(),
         verification.definitions(ppdb_nights),
+        export.definitions(ppdb_nights),
+        daily_update.definitions(ppdb_nights),
         cleanup.definitions(),
         # Starting a process for each step would take longer than most nights' work.
         dg.Definitions(executor=dg.in_process_executor),

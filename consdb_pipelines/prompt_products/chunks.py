@@ -28,9 +28,17 @@ class Chunk:
 
 
 def tai_now() -> datetime:
-    now = datetime.now(UTC)
-    leap_seconds, _ = ufunc.dat(now.year, now.month, now.day, 0.0)
-    return now + timedelta(seconds=float(leap_seconds))
+    return _as_tai(datetime.now(UTC))
+
+
+def tai_of_noon(day: int) -> float:
+    """The TAI second at which a night begins."""
+    return _as_tai(datetime.fromtimestamp(ids_of_night(day).start, UTC)).timestamp()
+
+
+def _as_tai(moment: datetime) -> datetime:
+    leap_seconds, _ = ufunc.dat(moment.year, moment.month, moment.day, 0.0)
+    return moment + timedelta(seconds=float(leap_seconds))
 
 
 def night_of(chunk_id: int) -> int:

@@ -15,7 +15,8 @@ from lsst.utils.db_auth import DbAuth, DbAuthError, DbAuthNotFoundError
 
 from consdb_pipelines import postgres, settings
 from consdb_pipelines.errors import CannotRunError
-from consdb_pipelines.prompt_products.apdb.cassandra_source import open_cassandra
+from consdb_pipelines.prompt_products.apdb.cassandra_source import CassandraApdb
+from consdb_pipelines.prompt_products.apdb.keyspace import open_keyspace
 from consdb_pipelines.prompt_products.apdb.source import Apdb
 from consdb_pipelines.prompt_products.apdb.sql_source import SqlApdb
 from consdb_pipelines.prompt_products.ppdb.database import Ppdb
@@ -51,13 +52,12 @@ def open_apdb(label: str = "consdb-pipelines") -> Iterator[Apdb]:
     with _reading("APDB_CONFIG", "apdb-cli") as location:
         config = ApdbConfig.from_uri(location)
     if isinstance(config, ApdbCassandraConfig):
-        with _using_logins(), open_cassandra(config) as apdb:
-            yield apdb
+        with _using_logins(), open_keyspace(config) as keyspace:
+            yield CassandraApdb(keyspace)
     else:
         assert isinstance(config, ApdbSqlConfig)
         with postgres.connect(_database(config.db_url, "APDB_CONFIG"), label=label) as connection:
-            schema = config.namespace or "public"
-            yield SqlApdb(connection, schema, config.prefix, config.pixelization.htm_index_column)
+            yield SqlApdb(connection, config)
 
 
 @contextmanager

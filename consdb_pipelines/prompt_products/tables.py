@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-OBJECT_ID = "diaObjectId"
+OBJECT_ID, MIDPOINT = "diaObjectId", "midpointMjdTai"
 START, END, COUNT = "validityStartMjdTai", "validityEndMjdTai", "nDiaSources"
 # What the ledger and the reports call a chunk's update records.
 UPDATES = "updates"

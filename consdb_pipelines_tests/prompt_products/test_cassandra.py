@@ -13,7 +13,7 @@ from lsst.dax.apdb.cassandra.apdbCassandraSchema import ApdbCassandraSchema
 from lsst.dax.apdb.cassandra.sessionFactory import SessionContext
 
 from consdb_pipelines.local import prompt_databases
-from consdb_pipelines.prompt_products.apdb import cassandra_source
+from consdb_pipelines.prompt_products.apdb import keyspace
 from consdb_pipelines.prompt_products.apdb.cql_rows import RowSplitter
 from consdb_pipelines_tests.support.observatory import DUSK, Observatory
 from consdb_pipelines_tests.support.prompt_fixtures import CASSANDRA, on
@@ -25,7 +25,7 @@ def test_every_request_is_paged_and_at_quorum(observatory, monkeypatch):
         visit = observatory.observe(step / 10, range(20))
     for row in range(9):
         observatory.withdraw(0.5, visit, row)
-    monkeypatch.setattr(cassandra_source, "PAGE_ROWS", 7)
+    monkeypatch.setattr(keyspace, "PAGE_ROWS", 7)
     requests, send = [], Session.execute_async
 
     def noting(session, statement, *arguments, **options):

@@ -72,7 +72,7 @@ def test_what_only_cassandra_accepts_costs_one_row_each(observatory):
     assert observatory.replicate() == [0]
     null, long, nul = sorted(observatory.held(), key=lambda item: item.content["diaSourceId"])
     assert (null.cause, "too long" in long.cause) == ("the PPDB refuses NULL in x", True)
-    assert (long.content["band"], nul.content["band"]) == ("far too long", r"\x00")
+    assert (long.content["band"], nul.content["band"]) == ("far too long", "<NUL byte>")
     assert len(observatory.stored("DiaSource")) == 2
     assert observatory.replicate() == []
     assert observatory.faults(repair=True) == {0: ["DiaSource: 3 rows in quarantine"]}

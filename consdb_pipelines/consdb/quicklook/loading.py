@@ -5,19 +5,18 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import pyarrow as pa
-from pyarrow import csv as arrow_csv
 
 from consdb_pipelines import postgres
 from consdb_pipelines.consdb.outcome import Outcome, Progress
 from consdb_pipelines.consdb.problems import Problem
 from consdb_pipelines.consdb.quicklook.parents import Parents
 from consdb_pipelines.consdb.quicklook.preparing import Preparation, column_types
-from consdb_pipelines.consdb.quicklook.readers import FORMATS, read_rows
-from consdb_pipelines.consdb.quicklook.rejections import Rejections
 from consdb_pipelines.consdb.tables import QUICKLOOK_TABLES, Layout, TableSpec
 from consdb_pipelines.errors import BadFileError
 from consdb_pipelines.files import File, Root
 from consdb_pipelines.staging import Changes, Merge, Stage, scratch_copy
+from consdb_pipelines.tabular.readers import FORMATS, as_csv, read_rows
+from consdb_pipelines.tabular.rejections import Rejections
 
 _SPECS = {spec.name: spec for spec in QUICKLOOK_TABLES}
 # Notes and logs may lie beside the data. A file that looks like data is never passed over in silence.
@@ -97,7 +96,7 @@ class _TableLoader:
                 rows = read_rows(stream, _format_of(file), column_types(spec, table), keys, rejections)
                 preparation = Preparation(rows, spec, table, self._parents, rejections)
                 stage = Stage(self._connection, table, preparation.columns)
-                stage.copy_csv(_as_csv(preparation.batches()))
+                stage.copy_csv(as_csv(preparation.batches()))
                 disputed = stage.drop_repeats(spec.id_column)
                 changes = write(stage)
         except BadFileError as error:
@@ -117,10 +116,3 @@ class _TableLoader:
                 )
         outcome.problems = [Problem.of(file.path, cause) for cause in causes]
         return outcome
-
-
-def _as_csv(batches: Iterator[pa.RecordBatch]) -> Iterator[memoryview]:
-    for batch in batches:
-        sink = pa.BufferOutputStream()
-        arrow_csv.write_csv(batch, sink, arrow_csv.WriteOptions(include_header=False))
-        yield memoryview(sink.getvalue())

@@ -1,7 +1,5 @@
 """From a file's rows to rows that its table will take: known columns, right types, whole keys."""
 
-import re
-from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,14 +7,11 @@ import pyarrow as pa
 
 from consdb_pipelines import postgres
 from consdb_pipelines.consdb.quicklook.parents import Mask, Parents
-from consdb_pipelines.consdb.quicklook.readers import Rows
-from consdb_pipelines.consdb.quicklook.rejections import Rejections
-from consdb_pipelines.consdb.quicklook.values import convert
 from consdb_pipelines.consdb.tables import TableSpec
 from consdb_pipelines.errors import BadFileError
-
-# What pandas calls the row numbers that it saves unasked.
-_ROW_NUMBERS = re.compile(r"unnamed:_0|__index_level_0__")
+from consdb_pipelines.tabular.readers import Rows
+from consdb_pipelines.tabular.rejections import Rejections
+from consdb_pipelines.tabular.values import convert
 
 
 def column_types(spec: TableSpec, table: postgres.Table) -> dict[str, str]:
@@ -35,26 +30,16 @@ class Preparation:
         self._rows, self._parents, self._rejections = rows, parents, rejections
         self._types = column_types(spec, table)
         self._key_names = (spec.id_column, *spec.natural_key)
-        self._positions = {name: position for position, name in enumerate(rows.names) if name in self._types}
-        self._require_usable_columns(spec)
-        self.unknown_columns = [
-            name
-            for name in rows.names
-            if name and name not in self._types and not _ROW_NUMBERS.fullmatch(name)
-        ]
+        self._positions = rows.positions(self._types)
+        self._require_key(spec)
+        self.unknown_columns = rows.unknown_columns(self._types)
         self.columns = [name for name in table.columns if name in self._key_names or name in self._positions]
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         return map(self._prepare, self._rows.batches)
 
-    def _require_usable_columns(self, spec: TableSpec) -> None:
-        names = Counter(self._rows.names)
-        if repeated := [name for name in self._positions if names[name] > 1]:
-            raise BadFileError(f"has column {repeated[0]} more than once")
-        if masked := [name for name in self._positions if f"{name}.mask" in names]:
-            raise BadFileError(
-                f"keeps the mask of {masked[0]} in a column of its own: write masked cells as blanks"
-            )
+    def _require_key(self, spec: TableSpec) -> None:
+        names = self._positions
         if spec.id_column not in names and not all(name in names for name in spec.natural_key[1:]):
             raise BadFileError(
                 f"has no key: it needs {spec.id_column}, or {' and '.join(spec.natural_key[1:])}"

@@ -12,3 +12,12 @@ DIA_KEYS = {
     DIA_FORCED_SOURCE: dg.AssetKey(["ppdb", "dia_forced_source"]),
 }
 VERIFIED_NIGHT = dg.AssetKey(["ppdb", "verified_night"])
+
+SSP_GROUP = "solar_system"
+UNASSOCIATED_SOURCES = dg.AssetKey(["ssp", "unassociated_sources"])
+DAILY_UPDATE = dg.AssetKey(["ssp", "daily_update"])
+CATALOGUE_KEYS = {
+    "mpc_orbits": dg.AssetKey(["ppdb", "mpc_orbits"]),
+    "SSObject": dg.AssetKey(["ppdb", "ss_object"]),
+    "SSSource": dg.AssetKey(["ppdb", "ss_source"]),
+}

@@ -67,5 +67,5 @@ class RowSplitter:
 
 def _escaped(text: bytes) -> bytes:
     """PostgreSQL cannot hold NUL, even in quarantine. Spelt out, it is too long for any DIA column."""
-    spelt_out = text.replace(b"\0", rb"\x00")
+    spelt_out = text.replace(b"\0", b"<NUL byte>")
     return len(spelt_out).to_bytes(4) + spelt_out

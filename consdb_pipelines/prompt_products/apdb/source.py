@@ -9,6 +9,8 @@ from uuid import UUID
 from consdb_pipelines.prompt_products.chunks import Chunk
 from consdb_pipelines.prompt_products.tables import DiaTable
 
+CHUNKS_TABLE, UPDATES_TABLE = "ApdbReplicaChunks", "ApdbUpdateRecordChunks"
+
 
 class UpdateRecord(NamedTuple):
     time_ns: int
@@ -21,6 +23,7 @@ class Apdb(Protocol):
     # True for SQL. Its chunks are views of the live tables, so they show later edits and hold no
     # key twice, and each write is atomic. Cassandra's are copies, which fill in over time.
     is_live: bool
+    chunk_seconds: int
 
     def chunks(self) -> list[Chunk]:
         """By id."""

@@ -4,44 +4,47 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 
+from lsst.dax.apdb.sql import ApdbSqlConfig
 from psycopg import sql
 
 from consdb_pipelines import postgres
 from consdb_pipelines.errors import CannotRunError
-from consdb_pipelines.prompt_products.apdb.source import UpdateRecord
+from consdb_pipelines.prompt_products.apdb.source import CHUNKS_TABLE, UPDATES_TABLE, UpdateRecord
 from consdb_pipelines.prompt_products.chunks import Chunk
 from consdb_pipelines.prompt_products.tables import DIA_TABLES, DiaTable
 from consdb_pipelines.staging import all_equal, binary_pages, column_list
-
-_CHUNKS, _UPDATES = "ApdbReplicaChunks", "ApdbUpdateRecordChunks"
 
 
 class SqlApdb:
     is_live = True
 
-    def __init__(self, connection: postgres.Connection, schema: str, prefix: str, index_column: str) -> None:
-        self._connection, self._index_column = connection, index_column
-        self._tables = {
+    def __init__(self, connection: postgres.Connection, config: ApdbSqlConfig) -> None:
+        self.connection, self.chunk_seconds = connection, config.replica_chunk_seconds
+        self._index_column = config.pixelization.htm_index_column
+        schema, prefix = config.namespace or "public", config.prefix
+        self.tables = {
             name.removeprefix(prefix): table
             for name, table in postgres.describe_tables(connection, schema).items()
             if name.startswith(prefix)
         }
-        if _CHUNKS not in self._tables:
-            raise CannotRunError(f"the APDB has no table {schema}.{prefix}{_CHUNKS}: is replication enabled?")
+        if CHUNKS_TABLE not in self.tables:
+            raise CannotRunError(
+                f"the APDB has no table {schema}.{prefix}{CHUNKS_TABLE}: is replication enabled?"
+            )
         connection.execute("SET jit = off")
 
     def chunks(self) -> list[Chunk]:
         statement = "SELECT apdb_replica_chunk, last_update_time, unique_id FROM {} ORDER BY 1"
-        return [Chunk(*row) for row in self._connection.execute(self._on(_CHUNKS, statement))]
+        return [Chunk(*row) for row in self.connection.execute(self._on(CHUNKS_TABLE, statement))]
 
     def column_types(self, table: DiaTable) -> dict[str, str]:
-        columns = self._tables[table.name].columns
+        columns = self.tables[table.name].columns
         return {name: column.type for name, column in columns.items() if name != self._index_column}
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        with self._connection.transaction():
-            self._connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        with self.connection.transaction():
+            self.connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
             yield
 
     def rows(self, chunk: Chunk, table: DiaTable, columns: Sequence[str]) -> Iterator[list[bytes]]:
@@ -49,43 +52,42 @@ class SqlApdb:
             "SELECT {} FROM {} AS member JOIN {} AS data ON {} WHERE apdb_replica_chunk = {}"
         ).format(
             column_list(columns, "data"),
-            self._tables[f"{table.name}Chunks"].identifier,
-            self._tables[table.name].identifier,
+            self.tables[f"{table.name}Chunks"].identifier,
+            self.tables[table.name].identifier,
             all_equal(table.key, "member", "data"),
             chunk.id,
         )
-        return binary_pages(self._connection, query)
+        return binary_pages(self.connection, query)
 
     def update_records(self, chunk: Chunk) -> Iterator[UpdateRecord]:
-        if _UPDATES in self._tables:
+        if UPDATES_TABLE in self.tables:
             columns = "update_time_ns, update_order, update_unique_id, update_payload"
-            statement = self._on(_UPDATES, f"SELECT {columns} FROM {{}} WHERE apdb_replica_chunk = %s")
-            with self._connection.transaction(), self._connection.cursor("updates", binary=True) as cursor:
+            statement = self._on(UPDATES_TABLE, f"SELECT {columns} FROM {{}} WHERE apdb_replica_chunk = %s")
+            with self.connection.transaction(), self.connection.cursor("updates", binary=True) as cursor:
                 cursor.execute(statement, [chunk.id])
                 while page := cursor.fetchmany(10_000):
                     yield from map(UpdateRecord._make, page)
 
     def count(self, chunk: Chunk) -> int:
-        names = {f"{table.name}Chunks" for table in DIA_TABLES} | {_UPDATES}
+        names = {f"{table.name}Chunks" for table in DIA_TABLES} | {UPDATES_TABLE}
         statement = "SELECT count(*) FROM {} WHERE apdb_replica_chunk = %s"
         results = (
-            self._connection.execute(self._on(name, statement), [chunk.id])
-            for name in names & {*self._tables}
+            self.connection.execute(self._on(name, statement), [chunk.id]) for name in names & {*self.tables}
         )
         return sum(count for result in results for (count,) in result)
 
     def delete(self, chunk: Chunk, last_read: datetime) -> bool:
-        with self._connection.transaction():
+        with self.connection.transaction():
             # Every writer updates this row first, so it also locks them out. The key tables cascade.
             statement = "DELETE FROM {} WHERE apdb_replica_chunk = %s AND unique_id = %s"
-            deleted = self._connection.execute(
-                self._on(_CHUNKS, statement), [chunk.id, chunk.unique_id]
+            deleted = self.connection.execute(
+                self._on(CHUNKS_TABLE, statement), [chunk.id, chunk.unique_id]
             ).rowcount
-            if deleted and _UPDATES in self._tables:
-                self._connection.execute(
-                    self._on(_UPDATES, "DELETE FROM {} WHERE apdb_replica_chunk = %s"), [chunk.id]
+            if deleted and UPDATES_TABLE in self.tables:
+                self.connection.execute(
+                    self._on(UPDATES_TABLE, "DELETE FROM {} WHERE apdb_replica_chunk = %s"), [chunk.id]
                 )
         return bool(deleted)
 
     def _on(self, table: str, statement: str) -> sql.Composed:
-        return sql.SQL(statement).format(self._tables[table].identifier)
+        return sql.SQL(statement).format(self.tables[table].identifier)

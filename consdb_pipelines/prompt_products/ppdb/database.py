@@ -64,6 +64,29 @@ CREATE TABLE pipelines_quarantine (
     cause text NOT NULL,
     dismissed_because text,
     UNIQUE (chunk, target_table, fingerprint)
+);
+
+CREATE TABLE pipelines_ssp_updates (
+    time_ns bigint PRIMARY KEY,
+    unique_id uuid NOT NULL,
+    day_obs integer NOT NULL,
+    fingerprint text NOT NULL,
+    counts jsonb NOT NULL,
+    finished_at timestamptz
+);
+
+CREATE TABLE pipelines_ssp_changes (
+    time_ns bigint,
+    position integer,
+    kind text NOT NULL,
+    target_id bigint NOT NULL,
+    visit bigint,
+    detector bigint,
+    new_id bigint,
+    ra double precision NOT NULL,
+    "dec" double precision NOT NULL,
+    midpoint double precision,
+    PRIMARY KEY (time_ns, position)
 )
 """
 
@@ -91,6 +114,13 @@ class Ppdb:
 
     def table(self, table: DiaTable) -> postgres.Table:
         return self._tables[table.name]
+
+    def table_named(self, name: str) -> postgres.Table:
+        if name not in self._tables:
+            raise CannotRunError(
+                f"the PPDB has no table {self.schema}.{name}: its schema must be 10.0 or later"
+            )
+        return self._tables[name]
 
     def sole_writer(self) -> AbstractContextManager[None]:
         return postgres.advisory_lock(self.connection, f"ppdb:{self.schema}")

@@ -40,8 +40,10 @@ class StagedRows:
 
     def __init__(self, ppdb: Ppdb, chunk_id: int, table: DiaTable, columns: Sequence[str]) -> None:
         self.ppdb, self.chunk_id, self.table, self.columns = ppdb, chunk_id, table, columns
-        self.identifier = Stage(ppdb.connection, ppdb.table(table), columns, any_length=True).identifier
-        self.execute("ALTER TABLE {stage} ADD position bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY")
+        stage = Stage(ppdb.connection, ppdb.table(table), columns, any_length=True)
+        stage.number_rows()
+        self.identifier = stage.identifier
+        self.execute("ALTER TABLE {stage} ADD PRIMARY KEY (position)")
 
     def execute(self, statement: str, **parts: object) -> postgres.Cursor:
         """Fills in {stage}, {table}, {name}, {columns} and {chunk}, and {fingerprint} for a row `r`."""

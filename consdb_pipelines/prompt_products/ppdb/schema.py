@@ -9,6 +9,7 @@ from sqlalchemy import Column, Index
 
 from consdb_pipelines import ddl, postgres
 from consdb_pipelines.prompt_products.ppdb.database import Ppdb
+from consdb_pipelines.prompt_products.ppdb.indexes import ensure_time_index
 from consdb_pipelines.prompt_products.tables import END, OBJECT_ID
 
 DEFAULT_DEFINITION = "resource://lsst.sdm.schemas/apdb.yaml"
@@ -17,9 +18,9 @@ UPSTREAM_LAYOUT_VERSION = "0.1.1"
 
 
 def create_ppdb(connection: postgres.Connection, schema: str, definition: str | None = None) -> bool:
-    """Returns whether it was created. One that exists only gains our own tables."""
+    """Returns whether it was created. One that exists only gains our own tables and index."""
     created = _create_upstreams_tables(connection, schema, definition)
-    Ppdb(connection, schema)
+    ensure_time_index(Ppdb(connection, schema))
     return created
 
 

@@ -4,7 +4,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from consdb_pipelines.consdb.quicklook.values import convert
+from consdb_pipelines.tabular.values import convert
 
 JUNK = st.text("0123456789+-.,eEnaif x", max_size=6)
 

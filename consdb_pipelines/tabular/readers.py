@@ -1,20 +1,23 @@
-"""A quicklook file as a stream of Arrow batches. Text files give text: the table decides the types."""
+"""A file as a stream of Arrow batches. Text files give text: the table decides the types."""
 
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import compress
 
 import pyarrow as pa
+from pyarrow import csv as arrow_csv
 from pyarrow import parquet
 
-from consdb_pipelines.consdb.quicklook.rejections import Rejections
-from consdb_pipelines.consdb.quicklook.text_tables import SEPARATORS, TextTable, column_name
 from consdb_pipelines.errors import BadFileError
+from consdb_pipelines.tabular.rejections import Rejections
+from consdb_pipelines.tabular.text_tables import SEPARATORS, TextTable, column_name
 
 FORMATS = ("parquet", *SEPARATORS)
 BATCH_ROWS = 4096
 PARQUET_COLUMNS_AT_ONCE = 8
+# What pandas calls the row numbers that it saves unasked.
+_ROW_NUMBERS = ("unnamed:_0", "__index_level_0__")
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,28 @@ class Rows:
     names: list[str]  # in lower case, one for each column of a batch
     batches: Iterator[pa.RecordBatch]
     decimal_commas: bool = False
+
+    def positions(self, known: Collection[str]) -> dict[str, int]:
+        """Of the known columns that the file has."""
+        found = {name: position for position, name in enumerate(self.names) if name in known}
+        if repeated := [name for name in found if self.names.count(name) > 1]:
+            raise BadFileError(f"has column {repeated[0]} more than once")
+        if masked := [name for name in found if f"{name}.mask" in self.names]:
+            raise BadFileError(
+                f"keeps the mask of {masked[0]} in a column of its own: write masked cells as blanks"
+            )
+        return found
+
+    def unknown_columns(self, known: Collection[str]) -> list[str]:
+        return [name for name in self.names if name and name not in known and name not in _ROW_NUMBERS]
+
+
+def as_csv(batches: Iterable[pa.RecordBatch]) -> Iterator[memoryview]:
+    """For COPY."""
+    for batch in batches:
+        sink = pa.BufferOutputStream()
+        arrow_csv.write_csv(batch, sink, arrow_csv.WriteOptions(include_header=False))
+        yield memoryview(sink.getvalue())
 
 
 def read_rows(

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from consdb_pipelines.consdb.quicklook.rejections import Rejections
 from consdb_pipelines.errors import BadFileError
+from consdb_pipelines.tabular.rejections import Rejections
 
 SEPARATORS = {"csv": ",;\t|", "ecsv": " ,"}
 # Real lines are under 5 kB. This also bounds what may come before the row of column names.

@@ -10,6 +10,8 @@ _ABSENT = ["", "nan", "-nan", "null", "none", "na", "n/a", "#n/a", "<na>", "--",
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 # A spreadsheet rewrites a long id as 2.02605E+12, which is another id. Only plain digits will do.
 _ID = r"^-?\d{1,19}(\.0*)?$"
+# The server would guess the order of day and month in any other spelling.
+_TIME = r"^\d{4}[-/]\d\d?[-/]\d\d?([ T]\d|$)"
 _THOUSANDS_POINT = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"
 _INTEGER_BITS = {"int2": 15, "int4": 31}
 _MANTISSA_BITS = {16: 11, 32: 24, 64: 53}
@@ -40,8 +42,11 @@ def convert(cells: pa.Array, postgres_type: str, *, decimal_commas: bool = False
         expected = "a number" + (" with the file's decimal comma" if decimal_commas else "")
         if bits := _INTEGER_BITS.get(postgres_type):
             values, expected = _integers(values, bits), f"an integer of {bits + 1} bits in plain digits"
+    elif postgres_type.startswith("timestamp"):
+        cells = _without_absent(cells.cast(pa.string()))
+        values, expected = _keep(cells, pc.match_substring_regex(cells, _TIME)), "a time with the year first"
     else:
-        # No quicklook column is of another type today. The server will judge one that is added.
+        # The server judges text and flags.
         cells = values = _without_absent(cells.cast(pa.string()))
         expected = postgres_type
     return Converted(values, pc.and_(cells.is_valid(), values.is_null()), expected)

@@ -1,0 +1,1 @@
+"""Input for Solar System Processing, and its daily results."""

@@ -1,0 +1,1 @@
+"""Parquet, CSV and ECSV files as rows for PostgreSQL."""
