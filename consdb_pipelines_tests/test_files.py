@@ -10,8 +10,8 @@ from consdb_pipelines.consdb.instruments import LSSTCAM
 from consdb_pipelines.errors import BadFileError, CannotRunError
 from consdb_pipelines.files import Root
 from consdb_pipelines.local import conda
-from consdb_pipelines.local.processes import LOOPBACK, free_port, supervised, wait_until_ready
 from consdb_pipelines.local.simulated_night import SimulatedNight
+from consdb_pipelines.processes import LOOPBACK, free_port, supervised, wait_until_ready
 from consdb_pipelines_tests.support.command import run
 from consdb_pipelines_tests.support.nights import DAY
 

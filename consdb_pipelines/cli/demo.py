@@ -16,7 +16,7 @@ from consdb_pipelines.defs.consdb import nightly
 from consdb_pipelines.defs.instance import open_instance
 from consdb_pipelines.local import dagster_services, postgres_server
 from consdb_pipelines.local.demo_survey import running as running_survey
-from consdb_pipelines.local.processes import LOOPBACK, free_port, sole_owner
+from consdb_pipelines.processes import LOOPBACK, free_port, sole_owner
 
 _SITE_SETTINGS = ("PG", "INSTRUMENTS", "LSST_DB_AUTH", "APDB_", "PPDB_", "SSP_", "TSDB", "KPF_")
 

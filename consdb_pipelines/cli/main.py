@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from consdb_pipelines.cli import apdb, consdb, ppdb, serving, ssp
+from consdb_pipelines.cli import apdb, consdb, ppdb, serving, ssp, tsdb
 from consdb_pipelines.cli.exits import CANNOT_RUN, Exit, print_error
 from consdb_pipelines.errors import UsageError
 
@@ -23,6 +23,7 @@ app.add_typer(consdb.app, name="consdb")
 app.add_typer(ppdb.app, name="ppdb")
 app.add_typer(apdb.app, name="apdb")
 app.add_typer(ssp.app, name="ssp")
+app.add_typer(tsdb.app, name="tsdb")
 
 
 def main() -> None:

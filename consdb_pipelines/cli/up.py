@@ -10,7 +10,7 @@ from consdb_pipelines.consdb.instruments import selected_instruments
 from consdb_pipelines.defs.instance import open_instance
 from consdb_pipelines.errors import CannotRunError
 from consdb_pipelines.local import dagster_services, postgres_server
-from consdb_pipelines.local.processes import free_port, sole_owner
+from consdb_pipelines.processes import free_port, sole_owner
 
 
 def run_up(directory: Path, host: str, port: int) -> None:

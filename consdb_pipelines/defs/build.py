@@ -4,6 +4,7 @@ import dagster as dg
 
 from consdb_pipelines import settings
 from consdb_pipelines.defs.consdb import nightly
+from consdb_pipelines.defs.kpf import jobs as kpf
 from consdb_pipelines.defs.partitions import day_obs_partitions
 from consdb_pipelines.defs.prompt_products import cleanup, daily_update, export, replication, verification
 
@@ -17,6 +18,7 @@ def build_definitions() -> dg.Definitions:
         export.definitions(ppdb_nights),
         daily_update.definitions(ppdb_nights),
         cleanup.definitions(),
+        kpf.definitions(),
         # Starting a process for each step would take longer than most nights' work.
         dg.Definitions(executor=dg.in_process_executor),
     )

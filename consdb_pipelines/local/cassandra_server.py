@@ -11,7 +11,7 @@ from pathlib import Path
 
 from consdb_pipelines.errors import CannotRunError
 from consdb_pipelines.local import conda
-from consdb_pipelines.local.processes import (
+from consdb_pipelines.processes import (
     LOOPBACK,
     accepts_connections,
     free_port,

@@ -15,7 +15,7 @@ import psycopg
 
 from consdb_pipelines import postgres
 from consdb_pipelines.errors import CannotRunError
-from consdb_pipelines.local.processes import accepts_connections, supervised, wait_until_ready
+from consdb_pipelines.processes import accepts_connections, supervised, wait_until_ready
 from consdb_pipelines.settings import Database, Secret
 
 _PACKAGE = Path(str(files("consdb_pipelines")))

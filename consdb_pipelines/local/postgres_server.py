@@ -17,7 +17,7 @@ from psycopg import sql
 from consdb_pipelines import postgres
 from consdb_pipelines.errors import CannotRunError
 from consdb_pipelines.local import conda
-from consdb_pipelines.local.processes import LOOPBACK, remembered_port, supervised, wait_until_ready
+from consdb_pipelines.processes import LOOPBACK, remembered_port, supervised, wait_until_ready
 from consdb_pipelines.settings import Database, Secret
 from consdb_pipelines.wording import one_line
 

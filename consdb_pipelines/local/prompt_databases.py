@@ -10,7 +10,7 @@ from lsst.dax.apdb import Apdb, ApdbConfig
 from lsst.dax.apdb.cassandra import ApdbCassandra, ApdbCassandraConfig
 from lsst.dax.apdb.sql import ApdbSql, ApdbSqlConfig
 
-from consdb_pipelines.local.processes import LOOPBACK
+from consdb_pipelines.processes import LOOPBACK
 from consdb_pipelines.settings import Database
 
 

@@ -11,7 +11,7 @@ import pytest
 from benchmarks import peer
 from consdb_pipelines import postgres
 from consdb_pipelines.local import prompt_databases
-from consdb_pipelines.local.processes import free_port
+from consdb_pipelines.processes import free_port
 from consdb_pipelines_tests.support.command import COMMAND, run, wait_for
 from consdb_pipelines_tests.support.observatory import NIGHT, chunk
 from consdb_pipelines_tests.support.prompt_fixtures import CASSANDRA, both_backends, on

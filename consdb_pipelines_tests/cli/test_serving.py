@@ -10,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from consdb_pipelines import postgres
 from consdb_pipelines.local import dagster_services, postgres_server
-from consdb_pipelines.local.processes import free_port
+from consdb_pipelines.processes import free_port
 from consdb_pipelines_tests.support.command import events, run, service, wait_for
 from consdb_pipelines_tests.support.nights import DAY, select
 from consdb_pipelines_tests.support.requirements import require

@@ -1,0 +1,1 @@
+"""The KPF TSDB in Dagster."""

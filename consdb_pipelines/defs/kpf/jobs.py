@@ -1,0 +1,114 @@
+"""The TSDB's jobs, and what starts them. Nothing here starts reprocessing."""
+
+from datetime import UTC, datetime, timedelta
+
+import dagster as dg
+
+from consdb_pipelines.defs.common import is_active, running_if
+from consdb_pipelines.defs.kpf import checks
+from consdb_pipelines.defs.kpf.assets import LIVE, NIGHT, IngestConfig, live_observations, night_assets
+from consdb_pipelines.kpf import levels, live, queue, scan, settings
+from consdb_pipelines.kpf.ingestion import open_tsdb
+
+LIVE_JOB, NIGHT_JOB, SCAN_JOB = "kpf_live", "kpf_night", "kpf_scan"
+# A run that a killed deployment left behind holds back the next until Dagster ends it.
+MAX_LIVE_SECONDS = 300
+SCAN_TICK_SECONDS = 10
+
+
+def definitions() -> dg.Definitions:
+    partitions = dg.DailyPartitionsDefinition(
+        start_date=str(settings.first_datecode()), fmt="%Y%m%d", timezone="UTC", end_offset=1
+    )
+    live_job = dg.define_asset_job(
+        LIVE_JOB,
+        [LIVE],
+        description="Ingest what the watcher has queued.",
+        run_tags={"dagster/priority": "10", "dagster/max_runtime": str(MAX_LIVE_SECONDS)},
+    )
+    night_job = dg.define_asset_job(NIGHT_JOB, [NIGHT], description="Ingest what has changed in one night.")
+    scan_job = dg.define_asset_job(
+        SCAN_JOB,
+        [NIGHT],
+        description="Read every file of one night again.",
+        config=dg.RunConfig(ops={NIGHT.to_python_identifier(): IngestConfig(force=True)}),
+        run_tags={"dagster/priority": "-10"},
+    )
+    configured = settings.is_configured()
+    status = dg.DefaultSensorStatus.RUNNING if configured else dg.DefaultSensorStatus.STOPPED
+    sensors = [
+        dg.sensor(job=live_job, minimum_interval_seconds=live.BATCH_INTERVAL_SECONDS, default_status=status)(
+            kpf_file_events
+        ),
+        dg.sensor(job=scan_job, minimum_interval_seconds=SCAN_TICK_SECONDS, default_status=status)(
+            kpf_periodic_scan
+        ),
+    ]
+    schedule = dg.schedule(
+        job=night_job,
+        cron_schedule="30 0 * * *",
+        execution_timezone="UTC",
+        default_status=running_if(configured),
+    )(kpf_nightly)
+    return dg.Definitions(
+        assets=[live_observations, *night_assets(partitions)],
+        jobs=[live_job, night_job, scan_job],
+        sensors=sensors,
+        schedules=[schedule],
+    )
+
+
+def kpf_file_events(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+    """Starts a batch when queued observations are quiet, and reports a change in the watcher's health."""
+    with open_tsdb("dagster sensor") as tsdb:
+        backlog = queue.backlog(tsdb.connection)
+        results = checks.watcher_results(tsdb.connection, backlog)
+    if not backlog.quiet:
+        skip_reason = f"Nothing is ready: {backlog.waiting} queued."
+    elif is_active(context.instance, LIVE_JOB):
+        skip_reason = "The last batch has not finished."
+    else:
+        skip_reason = None
+    return dg.SensorResult(
+        run_requests=[] if skip_reason else [dg.RunRequest()],
+        skip_reason=skip_reason,
+        asset_events=[_evaluation(result) for result in results if _is_news(context.instance, result)],
+    )
+
+
+def kpf_periodic_scan(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+    """Every 48 hours, forces an ingest of each night, newest first and one run at a time."""
+    if is_active(context.instance, SCAN_JOB):
+        return dg.SkipReason("The last night's run has not finished.")
+    now = datetime.now(UTC)
+    with open_tsdb("dagster sensor") as tsdb:
+        if night := scan.take_night(tsdb, settings.first_datecode(), now):
+            return dg.RunRequest(partition_key=str(night))
+        last = scan.progress(tsdb.connection)
+    due = scan.period_start(now) + scan.PERIOD
+    return dg.SkipReason(
+        f"Scanned {last.done} of {last.nights} nights. The next scan is at {due:%F %H:%M} UTC."
+    )
+
+
+def kpf_nightly(context: dg.ScheduleEvaluationContext) -> dg.RunRequest:
+    """Ingests and summarises the UT date that has just ended."""
+    return dg.RunRequest(
+        partition_key=str(levels.datecode_at(context.scheduled_execution_time - timedelta(days=1)))
+    )
+
+
+def _is_news(instance: dg.DagsterInstance, result: dg.AssetCheckResult) -> bool:
+    latest = instance.get_latest_asset_check_evaluation_record(dg.AssetCheckKey(LIVE, str(result.check_name)))
+    evaluation = latest.evaluation if latest else None
+    return evaluation is None or evaluation.passed != result.passed
+
+
+def _evaluation(result: dg.AssetCheckResult) -> dg.AssetCheckEvaluation:
+    """A watcher that has stopped queues nothing, so no run would ever report it."""
+    return dg.AssetCheckEvaluation(
+        asset_key=LIVE,
+        check_name=str(result.check_name),
+        passed=result.passed,
+        description=result.description,
+    )

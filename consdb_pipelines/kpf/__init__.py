@@ -1,0 +1,1 @@
+"""The Keck Planet Finder's time-series database (TSDB)."""

@@ -1,0 +1,1 @@
+"""Reading a few cards and columns out of large FITS files."""
