@@ -58,7 +58,7 @@ class SimulatedCatalogues:
 def write_drop(directory: Path, night: int, tables: Mapping[str, pa.Table]) -> Path:
     directory.mkdir(parents=True, exist_ok=True)
     for name, table in tables.items():
-        parquet.write_table(table, directory / f"{name}.parquet")
+        parquet.write_table(table, directory / f"{name}.parquet", write_page_checksum=True)
     rows = {f"{name}.parquet": table.num_rows for name, table in tables.items()}
     (directory / MANIFEST).write_text(json.dumps({"day_obs": night, "rows": rows}, indent=1))
     return directory

@@ -1,35 +1,14 @@
 from datetime import UTC, datetime
 
-import dagster as dg
 import numpy as np
-import pytest
 
 from consdb_pipelines.defs.build import build_definitions
 from consdb_pipelines.prompt_products import health, quarantine, replication
 from consdb_pipelines_tests.support.observatory import NIGHT, chunk
 from consdb_pipelines_tests.support.prompt_fixtures import both_backends
+from consdb_pipelines_tests.support.runs import execute, failing, tick
 
-SCHEDULES = ("ppdb_every_minute", "ppdb_daily_verification", "apdb_pruning_daily")
-
-
-@pytest.fixture
-def instance():
-    with dg.instance_for_test() as opened:
-        yield opened
-
-
-def execute(job, instance=None, **options):
-    return build_definitions().resolve_job_def(job).execute_in_process(instance=instance, **options)
-
-
-def failing(result):
-    return {check.check_name: check for check in result.get_asset_check_evaluations() if not check.passed}
-
-
-def tick(name, instance, moment=None):
-    defs = build_definitions()
-    with dg.build_schedule_context(instance, moment, repository_def=defs.get_repository_def()) as context:
-        return defs.resolve_schedule_def(name).evaluate_tick(context).run_requests
+SCHEDULES = ("ppdb_every_minute", "ppdb_daily_verification", "apdb_pruning_daily", "apdb_expiry_daily")
 
 
 def running():
@@ -38,13 +17,13 @@ def running():
 
 
 def test_schedules_are_stopped_without_settings():
-    assert running() == [False, False, False]
+    assert running() == [False] * 4
 
 
-def test_the_schedule_that_deletes_starts_only_when_asked_to(observatory, monkeypatch):
-    assert running() == [True, True, False]
+def test_the_schedules_that_delete_start_only_when_asked_to(observatory, monkeypatch):
+    assert running() == [True, True, False, False]
     monkeypatch.setenv("APDB_START_DELETION_SCHEDULES", "yes")
-    assert running() == [True, True, True]
+    assert running() == [True] * 4
 
 
 @both_backends

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from unittest import mock
 
 import pandas as pd
+import pytest
 from astropy.time import Time
 from lsst.dax.apdb import ReplicaChunk
 from lsst.dax.apdb import apdbUpdateRecord as upstream
@@ -21,6 +22,7 @@ from consdb_pipelines.prompt_products.verification import verify
 from consdb_pipelines.settings import Waits
 
 NIGHT = 20260519
+AT_ONCE = Waits(0, 0)
 DUSK = 1_779_235_200  # 2026-05-20 00:00 TAI
 KEYS = {
     "DiaObject": ("diaObjectId", "validityStartMjdTai"),
@@ -117,6 +119,18 @@ class Observatory(ExitStack):
         self.write_record(when, kind, **asdict(visit.source_id(row)), **cells)
         self._edit(when, "DiaSource", visit.source_id(row), diaObjectId=None, **cells)
 
+    def expect_update(self, update, asteroids=None, removed=(), withdrawn=()):
+        """What a drop that we applied asked for: asteroids by source, objects, and forced sources."""
+        when = (update.time_ns / 1e9 - DUSK) / 600
+        moment = pytest.approx(40_587 + update.time_ns / 86_400e9, abs=1e-9)
+        for source, asteroid in (asteroids or {}).items():
+            cells = {"diaObjectId": None, "ssObjectId": asteroid, "ssObjectReassocTimeMjdTai": moment}
+            self._edit(when, "DiaSource", source, **cells)
+        for target in removed:
+            self._edit(when, "DiaObject", target, validityEndMjdTai=moment)
+        for target in withdrawn:
+            self._edit(when, "DiaForcedSource", target, timeWithdrawnMjdTai=moment)
+
     def write_record(self, when, kind, **fields):
         record = kind(update_time_ns=int(at(when).unix_tai * 1e9), update_order=0, **fields)
         self.writer._storeUpdateRecords(
@@ -160,9 +174,10 @@ class Observatory(ExitStack):
 
     # What we do
 
-    def replicate(self):
+    def replicate(self, waits=None):
         """The numbers of the chunks that were copied."""
-        return [(copied.id - DUSK) // 600 for copied in replicate(self.apdb, self.ppdb, Waits()).chunks]
+        copied = replicate(self.apdb, self.ppdb, waits or Waits()).chunks
+        return [(chunk.id - DUSK) // 600 for chunk in copied]
 
     def verdicts(self, **options):
         return list(verify(self.apdb, self.ppdb, Waits(), **options))

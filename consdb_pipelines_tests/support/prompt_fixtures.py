@@ -12,7 +12,9 @@ from consdb_pipelines.local import cassandra_server, postgres_server, prompt_dat
 from consdb_pipelines.prompt_products.ppdb.schema import create_ppdb
 from consdb_pipelines_tests.support.observatory import DUSK, Observatory
 
-SQL, CASSANDRA, SKIPPING_OBJECTS = "sql", "cassandra", "cassandra_skipping_objects"
+SQL, CASSANDRA = "sql", "cassandra"
+# One keyspace has both of these options, which do not meet.
+SKIPPING_OBJECTS = SINGLE_TABLES = "cassandra_variant"
 
 
 def on(*backends):
@@ -48,11 +50,12 @@ def _apdbs(server, tmp_path_factory, request):
                 writer = prompt_databases.create_sql_apdb(config, database)
                 empty = functools.partial(_empty_sql, database)
             else:
-                skips = backend == SKIPPING_OBJECTS
+                options = {
+                    "replica_skips_diaobjects": backend == SKIPPING_OBJECTS,
+                    "time_partition_tables": backend != SINGLE_TABLES,
+                }
                 span = (DUSK, DUSK + 31 * 86_400)
-                writer = prompt_databases.create_cassandra_apdb(
-                    config, port, backend, span, replica_skips_diaobjects=skips
-                )
+                writer = prompt_databases.create_cassandra_apdb(config, port, backend, span, **options)
                 empty = functools.partial(_empty_cassandra, config)
         return variables | {"APDB_CONFIG": str(config)}, writer, empty
 
