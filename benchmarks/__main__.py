@@ -6,11 +6,11 @@ import random
 import tempfile
 from pathlib import Path
 
-from benchmarks import checking, loading, replication
+from benchmarks import checking, loading, replication, tsdb
 from consdb_pipelines import postgres
 from consdb_pipelines.local import dagster_services, postgres_server
 
-PARTS = ["checking", "loading", "replication"]
+PARTS = ["checking", "loading", "replication", "tsdb"]
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
 parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
@@ -30,3 +30,5 @@ with tempfile.TemporaryDirectory() as scratch, postgres_server.running(Path(scra
         loading.measure(server, dagster, Path(scratch, "night"), options.exposures, options.seed)
     if "replication" in options.only:
         replication.measure(server, dagster, Path(scratch, "replication"), options.seed)
+    if "tsdb" in options.only:
+        tsdb.measure(server, dagster, Path(scratch), options.seed)

@@ -18,6 +18,10 @@ python_logs:
 concurrency:
   runs:
     max_concurrent_runs: 4
+  # A night that waits to be reprocessed stays in the queue, and leaves the slots to other jobs.
+  pools:
+    default_limit: 1
+    granularity: run
 
 run_queue:
   dequeue_interval_seconds: 1

@@ -49,6 +49,47 @@ class Database:
 
 
 @dataclass(frozen=True)
+class DatabaseVariables:
+    """The names of the variables that give one database."""
+
+    host: str
+    port: str
+    user: str
+    password: str
+    name: str
+    defaults: Mapping[str, str] = field(default_factory=dict)
+
+    def read(self, title: str) -> Database:
+        given = {
+            variable: text(variable) or self.defaults.get(variable, "")
+            for variable in (self.host, self.user, self.name, self.port)
+        }
+        host, user, name, port = given.values()
+        if missing := [variable for variable, value in given.items() if not value and variable != self.port]:
+            raise CannotRunError(f"{title} is not configured: set {', '.join(missing)}")
+        # Errors repeat these, and a URL may hold a password.
+        if pasted := [variable for variable, value in given.items() if "://" in value]:
+            raise CannotRunError(f"{pasted[0]} must not be a URL: give each part its own variable")
+        if port and not (port.isdecimal() and 0 < int(port) < 65536):
+            raise CannotRunError(f"{self.port} must be a number from 1 to 65535, not {port!r}")
+        password = os.environ.get(self.password)
+        return Database(host, int(port) if port else None, user, Secret(password) if password else None, name)
+
+    def naming(self, database: Database) -> dict[str, str]:
+        """The values that `read` reads back as this database."""
+        return {
+            self.host: database.host,
+            self.port: str(database.port or ""),
+            self.user: database.user,
+            self.password: database.password.revealed if database.password else "",
+            self.name: database.name,
+        }
+
+
+_CONSDB = DatabaseVariables("DB_HOST", "DB_PORT", "DB_USER", "DB_PASS", "DB_NAME")
+
+
+@dataclass(frozen=True)
 class Waits:
     """How old a chunk's last write must be, in seconds, before it is copied."""
 
@@ -95,30 +136,11 @@ def consdb_is_configured() -> bool:
 
 
 def consdb_database() -> Database:
-    required = ("DB_HOST", "DB_USER", "DB_NAME")
-    host, user, name = map(text, required)
-    if not (host and user and name):
-        missing = ", ".join(variable for variable in required if not text(variable))
-        raise CannotRunError(f"ConsDB is not configured: set {missing}")
-    port = text("DB_PORT")
-    # Errors repeat these, and a URL may hold a password.
-    if pasted := [variable for variable in (*required, "DB_PORT") if "://" in (text(variable) or "")]:
-        raise CannotRunError(f"{pasted[0]} must not be a URL: give each part its own DB_ variable")
-    if port and not (port.isdecimal() and 0 < int(port) < 65536):
-        raise CannotRunError(f"DB_PORT must be a number from 1 to 65535, not {port!r}")
-    password = os.environ.get("DB_PASS")
-    return Database(host, int(port) if port else None, user, Secret(password) if password else None, name)
+    return _CONSDB.read("ConsDB")
 
 
 def consdb_environment(database: Database) -> dict[str, str]:
-    """The variables that `consdb_database` reads back as this database."""
-    return {
-        "DB_HOST": database.host,
-        "DB_PORT": str(database.port or ""),
-        "DB_USER": database.user,
-        "DB_PASS": database.password.revealed if database.password else "",
-        "DB_NAME": database.name,
-    }
+    return _CONSDB.naming(database)
 
 
 def consdb_roots() -> ConsDbRoots:

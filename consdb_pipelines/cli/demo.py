@@ -9,12 +9,13 @@ from functools import partial
 from pathlib import Path
 
 from consdb_pipelines import settings
-from consdb_pipelines.cli import demo_consdb, demo_survey
+from consdb_pipelines.cli import demo_consdb, demo_kpf, demo_survey
+from consdb_pipelines.cli.up import our_services
 from consdb_pipelines.defs.build import build_definitions
 from consdb_pipelines.defs.common import run_now, run_once
 from consdb_pipelines.defs.consdb import nightly
-from consdb_pipelines.defs.instance import open_instance
-from consdb_pipelines.local import dagster_services, postgres_server
+from consdb_pipelines.defs.instance import take_charge_of_instance
+from consdb_pipelines.local import dagster_services, demo_kpf_nights, postgres_server
 from consdb_pipelines.local.demo_survey import running as running_survey
 from consdb_pipelines.processes import LOOPBACK, free_port, sole_owner
 
@@ -31,22 +32,29 @@ def run_demo(directory: Path, port: int | None, *, on_cassandra: bool) -> None:
         survey = stack.enter_context(running_survey(directory, server, days[-1], on_cassandra=on_cassandra))
         storage = dagster_services.storage_url(postgres_server.ensure_database(server, "dagster"))
         environment |= survey.environment | dagster_services.prepare_home(directory / "dagster", storage)
+        environment |= demo_kpf_nights.prepare(directory, server)
         _save_for_shells(directory / "env", environment)
         # Not for shells, which may go on to point at a real APDB.
         os.environ.update(environment, APDB_START_DELETION_SCHEDULES="yes")
 
-        with open_instance() as instance:
+        with take_charge_of_instance() as instance:
             defs = build_definitions()
             for day in days:
                 run_once(defs, instance, nightly.JOB_NAME, day)
             story = demo_survey.story(survey, partial(run_now, defs, instance))
+            demo_kpf.ingest_nights(directory, partial(run_once, defs, instance))
         demo_consdb.print_findings(days)
         print(story, end="")
+        demo_kpf.print_findings(directory)
         if port:
             port = free_port(port)
-            with suppress(KeyboardInterrupt):
+            with suppress(KeyboardInterrupt), demo_kpf_nights.files_arriving(directory):
                 dagster_services.serve(
-                    directory / "dagster", LOOPBACK, port, lambda: _welcome(directory, days, port)
+                    directory / "dagster",
+                    LOOPBACK,
+                    port,
+                    lambda: _welcome(directory, days, port),
+                    our_services(),
                 )
 
 
@@ -59,6 +67,7 @@ def _welcome(directory: Path, days: list[int], port: int) -> None:
     url = f"http://{LOOPBACK}:{port}/{demo_consdb.FAILING_CHECK_PAGE}"
     print(
         f"\n{demo_consdb.exercise(directory / 'consdb', days)}\n"
+        f"{demo_kpf.exercise(directory)}\n"
         "To run commands on the demo's databases from another shell:\n"
         f"  . {shlex.quote(os.path.relpath(directory / 'env'))}\n"
         f"\nDagster is at {url}\nCtrl-C stops everything.",

@@ -102,12 +102,13 @@ def plot(
 
 def keywords(
     search: Annotated[str, typer.Argument(metavar="[TEXT]", help="Only the lines that hold this.")] = "",
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print the whole page of the manual.")] = False,
 ) -> None:
     """List the catalogue: each keyword's table, type, unit and meaning."""
-    from consdb_pipelines.kpf.keyword_pages import keyword_lines
+    from consdb_pipelines.kpf.keyword_pages import keyword_lines, manual_page
 
-    for line in keyword_lines(search):
-        print(line)
+    found = manual_page() if markdown else "\n".join(keyword_lines(search))
+    print(found or f"No keyword has {search!r} in its name, table, unit or meaning.")
 
 
 def _filters(context: typer.Context) -> "Filters":

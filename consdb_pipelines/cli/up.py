@@ -7,14 +7,17 @@ from pathlib import Path
 
 from consdb_pipelines import settings
 from consdb_pipelines.consdb.instruments import selected_instruments
-from consdb_pipelines.defs.instance import open_instance
+from consdb_pipelines.defs.instance import take_charge_of_instance
 from consdb_pipelines.errors import CannotRunError
+from consdb_pipelines.kpf import settings as kpf_settings
+from consdb_pipelines.kpf.ingestion import open_tsdb
 from consdb_pipelines.local import dagster_services, postgres_server
 from consdb_pipelines.processes import free_port, sole_owner
 
 
 def run_up(directory: Path, host: str, port: int) -> None:
     _check_settings()
+    _check_tsdb()
     if free_port(port, host) != port:
         raise CannotRunError(f"port {port} is in use: choose another with --port")
     with suppress(KeyboardInterrupt), sole_owner(directory), ExitStack() as stack:
@@ -23,10 +26,20 @@ def run_up(directory: Path, host: str, port: int) -> None:
             server = stack.enter_context(postgres_server.running(directory / "postgres"))
             storage = dagster_services.storage_url(postgres_server.ensure_database(server, "dagster"))
         os.environ.update(dagster_services.prepare_home(directory / "dagster", storage))
-        open_instance().dispose()
+        take_charge_of_instance().dispose()
         address = f"[{host}]" if ":" in host else host
         announcement = f"Dagster is at http://{address}:{port}. Ctrl-C stops it."
-        dagster_services.serve(directory / "dagster", host, port, lambda: print(announcement, flush=True))
+        dagster_services.serve(
+            directory / "dagster", host, port, lambda: print(announcement, flush=True), our_services()
+        )
+
+
+def our_services() -> dict[str, list[str]]:
+    """What runs beside Dagster, in `up` and in the demo."""
+    services = {}
+    if kpf_settings.is_configured():
+        services["the KPF watcher"] = ["consdb-pipelines", "tsdb", "watch"]
+    return services
 
 
 def _check_settings() -> None:
@@ -49,3 +62,15 @@ def _check_settings() -> None:
     for variable in settings.PATH_VARIABLES:
         if (location := settings.text(variable)) and "://" not in location:
             os.environ[variable] = str(Path(location).expanduser().absolute())
+
+
+def _check_tsdb() -> None:
+    kpf_settings.first_datecode()
+    if not kpf_settings.is_configured():
+        print("TSDBUSER is not set, so the KPF watcher, sensors and schedule are stopped.", file=sys.stderr)
+        return
+    kpf_settings.poll_seconds()
+    os.environ.update(kpf_settings.absolute_paths())
+    # The watcher would stop at once on a TSDB that it cannot use.
+    with open_tsdb():
+        pass

@@ -3,7 +3,10 @@
 import dagster as dg
 from sqlalchemy.exc import DBAPIError
 
+from consdb_pipelines.defs.kpf.assets import REPROCESSING_POOL
 from consdb_pipelines.errors import CannotRunError
+
+_LAUNCHED = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
 
 
 def open_instance() -> dg.DagsterInstance:
@@ -15,3 +18,14 @@ def open_instance() -> dg.DagsterInstance:
         raise CannotRunError(
             f"cannot set up Dagster's tables: {cause}. Give it a database of its own"
         ) from None
+
+
+def take_charge_of_instance() -> dg.DagsterInstance:
+    """For the one process whose children all runs are, before it starts any."""
+    instance = open_instance()
+    # These died with its last start, and would hold back their jobs until they timed out.
+    for run in instance.get_runs(dg.RunsFilter(statuses=_LAUNCHED)):
+        instance.report_run_failed(run, "Dagster was stopped during this run.")
+    # The queue does not enforce a pool's limit in the pass that first meets the pool.
+    instance.event_log_storage.set_concurrency_slots(REPROCESSING_POOL, 1)
+    return instance

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cache
@@ -51,6 +51,7 @@ class TableSpec:
     extension: str
     origin: Origin
     keywords: list[Keyword] = field(default_factory=list)
+    families: list[Keyword] = field(default_factory=list)  # one for each line, with its braces
 
     @property
     def columns(self) -> list[str]:
@@ -75,7 +76,7 @@ def parse(text: str) -> tuple[TableSpec, ...]:
                 read_from = None if level == "-" else Level(level)
                 found.append(TableSpec(name.strip("[]"), read_from, extension, Origin(origin)))
             elif line and not line.startswith("#"):
-                found[-1].keywords.extend(_family(found[-1], line))
+                _add_family(found[-1], line)
         except (ValueError, LookupError) as error:
             raise CannotRunError(
                 f"keywords.txt, line {number}, is not as its top explains: {error}"
@@ -86,7 +87,7 @@ def parse(text: str) -> tuple[TableSpec, ...]:
     return tuple(found)
 
 
-def _family(table: TableSpec, line: str) -> Iterator[Keyword]:
+def _add_family(table: TableSpec, line: str) -> None:
     if line.count("|") not in (3, 4):
         raise ValueError("it must have 4 or 5 fields")
     pattern, kind, unit, description, in_file, *_ = map(str.strip, f"{line}|".split("|"))
@@ -94,17 +95,29 @@ def _family(table: TableSpec, line: str) -> Iterator[Keyword]:
     datatype = "bool" if is_flag else kind.removesuffix("*")
     if datatype not in POSTGRES_TYPES:
         raise ValueError(f"{kind!r} is not a type")
-    for choice in product(*map(_alternatives, _BRACES.findall(pattern))):
+
+    def member(choice: Sequence[tuple[str, str]]) -> Keyword:
         spellings, words = [spelling for spelling, _ in choice], [words for _, words in choice]
         name = _BRACES.sub("{}", pattern).format(*spellings)
-        if table.origin is Origin.ORDERS and not name[-2:].isdecimal():
-            raise ValueError(f"{name} does not end in the two digits of a row")
-        name_in_file = in_file.format(*words) or name
-        if table.origin is Origin.CARDS and len(name_in_file) > 8:
-            raise ValueError(f"{name_in_file} is longer than the 8 characters of a card's name")
         text = (f"{QC_MARK} " if is_flag else "") + description.format(*words)
         indexed = is_flag or kind.endswith("*")
-        yield Keyword(name, datatype, unit, text, indexed, name_in_file)
+        return Keyword(name, datatype, unit, text, indexed, in_file.format(*words) or name)
+
+    braces = _BRACES.findall(pattern)
+    for keyword in map(member, product(*map(_alternatives, braces))):
+        if table.origin is Origin.ORDERS and not keyword.name[-2:].isdecimal():
+            raise ValueError(f"{keyword.name} does not end in the two digits of a row")
+        if table.origin is Origin.CARDS and len(keyword.name_in_file) > 8:
+            raise ValueError(f"{keyword.name_in_file} is longer than the 8 characters of a card's name")
+        table.keywords.append(keyword)
+    table.families.append(member([_all_at_once(part) for part in braces]))
+
+
+def _all_at_once(braces: str) -> tuple[str, str]:
+    if ".." in braces:
+        return (f"{{{braces}}}",) * 2
+    spellings, words = zip(*_alternatives(braces), strict=True)
+    return f"{{{','.join(spellings)}}}", f"{{{'; '.join(words)}}}"
 
 
 def _alternatives(braces: str) -> list[tuple[str, str]]:

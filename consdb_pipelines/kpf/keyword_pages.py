@@ -1,8 +1,18 @@
-"""The catalogue for people: the manual's table of tables, and each keyword with its meaning."""
+"""The catalogue for people: each keyword with its meaning, for a terminal or for the manual."""
 
 from collections.abc import Iterator
 
 from consdb_pipelines.kpf import catalogue, schema
+
+_INTRODUCTION = """\
+# TSDB keywords
+
+`consdb-pipelines tsdb keywords --markdown` writes this page from the
+[catalogue](tsdb-database.md#adding-a-keyword), and `tsdb keywords TEXT` searches it by full name or meaning.
+
+Every table also has `ObsID`, its primary key. Braces make a family: `RN{RED,GREEN}{1..2}` is four
+keywords. A `*` after the type marks an index. A QC flag is true when its test passed.
+"""
 
 
 def keyword_lines(search: str = "") -> Iterator[str]:
@@ -15,10 +25,13 @@ def keyword_lines(search: str = "") -> Iterator[str]:
                 yield line
 
 
-def manual_table() -> str:
-    lines = ["| Table | Filled from | Keywords | Indexed | Such as |", "|---|---|---|---|---|"]
+def manual_page() -> str:
+    lines = [_INTRODUCTION]
     for spec in catalogue.tables():
-        first, indexed = spec.keywords[0], sum(keyword.indexed for keyword in spec.keywords)
-        cells = (f"`{spec.name}`", schema.source_label(spec), len(spec.keywords), indexed)
-        lines.append(f"| {' | '.join(map(str, cells))} | `{first.name}`: {first.description} |")
-    return "\n".join(lines)
+        lines += [f"## {spec.name}", "", f"{schema.source_label(spec)}: {len(spec.keywords)} keywords.", ""]
+        lines += ["| Keyword | Type | Unit | Meaning |", "|---|---|---|---|"]
+        for family in spec.families:
+            kind = family.datatype + "*" * family.indexed
+            lines.append(f"| `{family.name}` | `{kind}` | {family.unit} | {family.description} |")
+        lines.append("")
+    return "\n".join(lines).rstrip()

@@ -7,6 +7,7 @@ import select
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from consdb_pipelines.kpf.settings import Roots
@@ -30,13 +31,14 @@ def run(command: Sequence[str], directory: Path, log: Callable[[str], None]) -> 
     """Returns how it failed, if it did."""
     environment = {name: value for name, value in os.environ.items() if name not in _WITHHELD}
     output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    try:
-        with supervised(command, cwd=directory, env=environment, **output) as process:
-            for bundle in _bundles(process):
-                log(_fit_for_a_log(bundle))
-            status = process.wait()
-    except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
-        return f"could not be started: {one_line(error.filename)}: {error.strerror}"
+    with ExitStack() as stack:
+        try:
+            process = stack.enter_context(supervised(command, cwd=directory, env=environment, **output))
+        except OSError as error:
+            return f"could not be started: {one_line(error.filename)}: {error.strerror}"
+        for bundle in _bundles(process):
+            log(_fit_for_a_log(bundle))
+        status = process.wait()
     if status < 0:
         return f"was killed by signal {-status}"
     return f"exited with status {status}" if status else None

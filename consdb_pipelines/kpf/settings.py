@@ -1,6 +1,5 @@
 """The TSDB's settings. Those of the database have the names and defaults that Keck uses."""
 
-import os
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import TypeAlias
 from consdb_pipelines import settings
 from consdb_pipelines.errors import CannotRunError, UsageError
 from consdb_pipelines.kpf.levels import LEVELS, Level
-from consdb_pipelines.settings import Database, Secret
+from consdb_pipelines.settings import Database, DatabaseVariables
 
 Roots: TypeAlias = Mapping[Level, Path]
 
@@ -18,8 +17,9 @@ DEFAULT_DATA_ROOT = "/data/kpf"
 # KPF's first light.
 DEFAULT_FIRST_DATECODE = 20221109
 ROOT_VARIABLES = {level: f"KPF_{level}_ROOT" for level in LEVELS}
-PATH_VARIABLES = ("KPF_DATA_ROOT", *ROOT_VARIABLES.values(), "KPF_RECIPE_DIR")
 
+_DEFAULTS = {"TSDBSERVER": "127.0.0.1", "TSDBPORT": "6127", "TSDBNAME": "timeseriesopsdb"}
+_DATABASE = DatabaseVariables("TSDBSERVER", "TSDBPORT", "TSDBUSER", "TSDBPASS", "TSDBNAME", _DEFAULTS)
 _RECIPE = "nice -n 15 kpf --ncpu {{ncpu}} --reprocess {}/ -c configs/{}.cfg -r recipes/kpf_drp.recipe"
 DEFAULT_MAIN_RECIPE = _RECIPE.format("{L0}", "kpf_drp")
 DEFAULT_DRIFT_RECIPE = _RECIPE.format("{L1}", "kpf_drp_do_only_drift")
@@ -39,33 +39,13 @@ def is_configured() -> bool:
 
 
 def database() -> Database:
-    if not (user := settings.text("TSDBUSER")):
-        raise CannotRunError("the TSDB is not configured: set TSDBUSER, and TSDBSERVER unless it is here")
-    # Errors repeat these, and a URL may hold a password.
-    for variable in ("TSDBSERVER", "TSDBPORT", "TSDBNAME", "TSDBUSER"):
-        if "://" in (settings.text(variable) or ""):
-            raise CannotRunError(f"{variable} must not be a URL: give each part its own TSDB variable")
-    port = settings.text("TSDBPORT") or "6127"
-    if not (port.isdecimal() and 0 < int(port) < 65536):
-        raise CannotRunError(f"TSDBPORT must be a number from 1 to 65535, not {port!r}")
-    password = os.environ.get("TSDBPASS")
-    return Database(
-        settings.text("TSDBSERVER") or "127.0.0.1",
-        int(port),
-        user,
-        Secret(password) if password else None,
-        settings.text("TSDBNAME") or "timeseriesopsdb",
-    )
+    return _DATABASE.read("the TSDB")
 
 
 def environment(tsdb: Database, data_root: Path) -> dict[str, str]:
     """The variables that name this database and root, and override any level's own root."""
     return {
-        "TSDBSERVER": tsdb.host,
-        "TSDBPORT": str(tsdb.port or ""),
-        "TSDBNAME": tsdb.name,
-        "TSDBUSER": tsdb.user,
-        "TSDBPASS": tsdb.password.revealed if tsdb.password else "",
+        **_DATABASE.naming(tsdb),
         "KPF_DATA_ROOT": str(data_root),
         **dict.fromkeys(ROOT_VARIABLES.values(), ""),
     }
@@ -75,6 +55,12 @@ def roots() -> Roots:
     """For each level, the folder that holds its night folders."""
     above = _path("KPF_DATA_ROOT", DEFAULT_DATA_ROOT)
     return {level: _path(variable, above / level) for level, variable in ROOT_VARIABLES.items()}
+
+
+def absolute_paths() -> dict[str, str]:
+    """The variables that name the same folders for a process that works in another directory."""
+    folders = {variable: str(roots()[level]) for level, variable in ROOT_VARIABLES.items()}
+    return folders | {"KPF_RECIPE_DIR": str(recipes().directory)}
 
 
 def first_datecode() -> int:

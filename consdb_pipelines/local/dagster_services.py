@@ -1,11 +1,11 @@
-"""Dagster's web server and daemon, as children of this process."""
+"""Dagster's web server and daemon, and our own services, as children of this process."""
 
 import re
 import shutil
 import sys
 import sysconfig
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from importlib.resources import files
 from pathlib import Path
@@ -20,6 +20,7 @@ from consdb_pipelines.settings import Database, Secret
 
 _PACKAGE = Path(str(files("consdb_pipelines")))
 _SCRIPTS = Path(sysconfig.get_path("scripts"))
+_WEB_SERVER = "Dagster's web server"
 
 
 def storage_url(database: Database) -> Secret:
@@ -36,14 +37,21 @@ def prepare_home(home: Path, storage: Secret) -> dict[str, str]:
     return {"DAGSTER_HOME": str(home.absolute()), "DAGSTER_POSTGRES_URL": f"postgresql+psycopg2://{address}"}
 
 
-def serve(home: Path, host: str, port: int, on_ready: Callable[[], None]) -> None:
-    """Serve until interrupted. The variables of `prepare_home` must be in the environment."""
+def serve(
+    home: Path, host: str, port: int, on_ready: Callable[[], None], further: Mapping[str, Sequence[str]]
+) -> None:
+    """Serve until interrupted, or until any service stops.
+
+    `further` has the command of each other service, by its name in messages. The variables of
+    `prepare_home` must be in the environment.
+    """
     shared = ["--workspace", str(_PACKAGE / "workspace.yaml"), "--log-level", "warning"]
     shared += ["--code-server-log-level", "error"]
     listening = ["--host", host, "--port", str(port), "--dagster-log-level", "warning"]
     commands = {
-        "web server": ["dagster-webserver", *shared, *listening],
-        "daemon": ["dagster-daemon", "run", *shared],
+        _WEB_SERVER: ["dagster-webserver", *shared, *listening],
+        "Dagster's daemon": ["dagster-daemon", "run", *shared],
+        **further,
     }
     with ExitStack() as stack:
         # Dagster reads a .env file in its working directory, which would override our settings.
@@ -54,14 +62,14 @@ def serve(home: Path, host: str, port: int, on_ready: Callable[[], None]) -> Non
             for name, (program, *arguments) in commands.items()
         }
         wait_until_ready(
-            services["web server"],
+            services[_WEB_SERVER],
             lambda: accepts_connections(host, port),
-            "Dagster's web server did not start: its messages are above",
+            f"{_WEB_SERVER} did not start: its messages are above",
         )
         on_ready()
         while not (stopped := [name for name, process in services.items() if process.poll() is not None]):
             time.sleep(0.5)
-        raise CannotRunError(f"Dagster's {stopped[0]} stopped: its messages are above")
+        raise CannotRunError(f"{stopped[0]} stopped: its messages are above")
 
 
 def _require_reachable(address: str) -> None:

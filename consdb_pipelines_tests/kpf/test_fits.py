@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 import pytest
 from astropy.io import fits
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from consdb_pipelines.errors import BadFileError
@@ -131,6 +131,7 @@ def telemetry(name="TELEMETRY"):
         max_size=3,
     )
 )
+@example([(2, 21, ord("'"))])
 def test_damaged_headers_give_values_or_a_cause_and_never_a_crash(path, damage):
     hdus = [writer.primary([writer.card("A", 1.5)]), writer.image("IMAGE", (3, 2)), telemetry()]
     for number, position, byte in damage:

@@ -7,7 +7,7 @@ from consdb_pipelines import postgres
 from consdb_pipelines.errors import CannotRunError
 from consdb_pipelines.kpf import catalogue, schema
 from consdb_pipelines.kpf.ingestion import Tsdb, open_tsdb
-from consdb_pipelines.kpf.keyword_pages import manual_table
+from consdb_pipelines.kpf.keyword_pages import manual_page
 from consdb_pipelines.kpf.levels import Level
 from consdb_pipelines.kpf.queries import query
 from consdb_pipelines_tests.kpf.support import NIGHT, causes, cell, dump, observation, written
@@ -131,5 +131,9 @@ def test_a_mistake_in_the_catalogue_is_named(line, cause):
         catalogue.parse(f"[tsdb_l0] L0 PRIMARY cards\n{line}")
 
 
-def test_the_manual_lists_the_catalogues_tables():
-    assert manual_table() in (Path(__file__).parents[2] / "docs/tsdb-database.md").read_text()
+def test_the_manuals_keyword_page_is_the_catalogues():
+    assert (Path(__file__).parents[2] / "docs/tsdb-keywords.md").read_text() == f"{manual_page()}\n"
+    assert (
+        "| `RN{RED,GREEN}{1..2}` | `float` | e- | Read noise of {red; green} amplifier {1..2} |"
+        in manual_page()
+    )

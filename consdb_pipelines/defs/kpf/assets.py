@@ -18,6 +18,7 @@ NIGHT = dg.AssetKey(["kpf", "tsdb_observations"])
 REPROCESSED = dg.AssetKey(["kpf", "reprocessed_night"])
 # The recipes take hours, where other runs are ended after two.
 MAX_REPROCESSING_SECONDS = 48 * 3600
+REPROCESSING_POOL = "kpf_reprocessing"
 
 _GROUP, _KINDS = "kpf", {"postgres"}
 
@@ -69,7 +70,7 @@ def night_assets(partitions: dg.DailyPartitionsDefinition) -> list[dg.AssetsDefi
             return _night_result(tsdb, outcome, forced=config.force)
 
     # No dependency joins it to the others, so that materializing them with their downstream spares it.
-    @night_asset(REPROCESSED, pool="kpf_reprocessing")
+    @night_asset(REPROCESSED, pool=REPROCESSING_POOL)
     def reprocessed_night(
         context: dg.AssetExecutionContext, config: ReprocessConfig
     ) -> dg.MaterializeResult[None]:

@@ -21,18 +21,16 @@ from consdb_pipelines.kpf.fits.contents import (
 )
 
 _END = b"END".ljust(CARD_BYTES)
-_NUMBER = rb"= ([ \d]{19}\d)(?: /.{48}| {50})"
-_DEPTH = rb"BITPIX  = {18}(?:  (8)| (16|32|64)|-(32|64))(?: /.{48}| {50})"
+# After a value, which ends in column 30 or for XTENSION in 20: blanks, and perhaps a comment.
+_REST, _LONGER_REST = rb"(?= {50}| {,49}/).{50}", rb"(?= {60}| {,59}/).{60}"
+_NUMBER = rb"= ([ \d]{19}\d)" + _REST
+_DEPTH = rb"BITPIX  = {18}(?:  (8)| (16|32|64)|-(32|64))" + _REST
 # The cards that give the size of an HDU, in the order and columns that the standard fixes.
-_PRIMARY_START = re.compile(rb"SIMPLE  = {20}T[ /].{49}" + _DEPTH + rb"NAXIS   = {20}0[ /]", re.DOTALL)
+_PRIMARY_START = re.compile(rb"SIMPLE  = {20}T%b%bNAXIS   = {20}0%b" % (_REST, _DEPTH, _REST), re.DOTALL)
 _EXTENSION_START = re.compile(
-    rb"XTENSION= '(IMAGE   |BINTABLE)'[ /].{59}"
-    + _DEPTH
-    + rb"NAXIS   = {20}([0-3])[ /].{49}"
-    + b"".join(rb"(?:NAXIS%d  " % axis + _NUMBER + rb")?" for axis in (1, 2, 3))
-    + rb"PCOUNT  "
-    + _NUMBER
-    + rb"GCOUNT  = {20}1[ /]",
+    rb"XTENSION= '(IMAGE   |BINTABLE)'%b%bNAXIS   = {20}([0-3])%b" % (_LONGER_REST, _DEPTH, _REST)
+    + b"".join(rb"(?:NAXIS%d  %b)?" % (axis, _NUMBER) for axis in (1, 2, 3))
+    + rb"PCOUNT  %bGCOUNT  = {20}1%b" % (_NUMBER, _REST),
     re.DOTALL,
 )
 
