@@ -1,7 +1,10 @@
 """A fresh TSDB and data root for each test, which the environment names."""
 
 import itertools
+import shlex
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -53,3 +56,14 @@ def tsdb(tsdb_database):
 @pytest.fixture(scope="session")
 def kpf_reference(reference_data):
     return reference_data.parent / "kpf"
+
+
+@pytest.fixture
+def recipe_folder(tsdb_database, tmp_path, monkeypatch):
+    """Makes recipe.py both recipes, and returns the folder in which it runs."""
+    program = shlex.join([sys.executable, str(Path(__file__).with_name("recipe.py"))])
+    monkeypatch.setenv("KPF_MAIN_RECIPE", f"{program} main {{L2}}")
+    monkeypatch.setenv("KPF_DRIFT_RECIPE", f"{program} drift {{L2}}")
+    monkeypatch.setenv("KPF_RECIPE_DIR", str(tmp_path))
+    (tmp_path / "journal").touch()
+    return tmp_path

@@ -56,7 +56,7 @@ def queued(tsdb):
     return {obs_id for (obs_id,) in tsdb.connection.execute("SELECT obs_id FROM consdb_pipelines.tsdb_queue")}
 
 
-def let_time_pass(tsdb, seconds=queue.QUIET_SECONDS + 1):
+def let_time_pass(tsdb, seconds=100):
     """Age the queue, and every file that is not yet quiet."""
     tsdb.connection.execute(
         "UPDATE consdb_pipelines.tsdb_queue"
@@ -76,3 +76,10 @@ def comparable(contents):
         for extension, hdu in contents.items()
         for name, value in {"": None, **hdu.cards, **hdu.columns}.items()
     }
+
+
+def journal(recipe_folder):
+    """What recipe.py has noted since the last call."""
+    lines = (recipe_folder / "journal").read_text().splitlines()
+    (recipe_folder / "journal").write_text("")
+    return lines

@@ -1,0 +1,201 @@
+"""The TSDB's assets, checks, sensors and schedule."""
+
+import base64
+import os
+from datetime import UTC, datetime
+
+import dagster as dg
+import pytest
+
+from consdb_pipelines.defs.build import build_definitions
+from consdb_pipelines.defs.instance import take_charge_of_instance
+from consdb_pipelines.defs.kpf.assets import LIVE, NIGHT, REPROCESSED, REPROCESSING_POOL
+from consdb_pipelines.defs.kpf.jobs import LIVE_JOB, NIGHT_JOB, SCAN_JOB
+from consdb_pipelines.kpf import queue
+from consdb_pipelines.kpf.levels import LEVELS
+from consdb_pipelines_tests.kpf import support
+from consdb_pipelines_tests.kpf.support import cell, journal, let_time_pass, observation, written
+
+L0, D2, L1, L2 = LEVELS
+DAY = support.NIGHT
+
+
+@pytest.fixture(scope="module")
+def defs():
+    return build_definitions()
+
+
+@pytest.fixture
+def instance():
+    with dg.DagsterInstance.ephemeral() as opened:
+        yield opened
+
+
+def execute(defs, job, night=None, **options):
+    return defs.resolve_job_def(job).execute_in_process(partition_key=night and str(night), **options)
+
+
+def tick(defs, sensor, instance):
+    with dg.build_sensor_context(instance, repository_def=defs.get_repository_def()) as context:
+        result = defs.resolve_sensor_def(sensor).evaluate_tick(context)
+    for event in result.asset_events:
+        instance.report_runless_asset_event(event)
+    return result
+
+
+def failing(result):
+    return {check.check_name: check for check in result.get_asset_check_evaluations() if not check.passed}
+
+
+def metadata(result):
+    [event] = result.get_asset_materialization_events()
+    return event.materialization.metadata
+
+
+def rows(table):
+    return [tuple(record.data.values()) for record in table.records]
+
+
+def start_run(defs, instance, job):
+    return instance.create_run_for_job(defs.resolve_job_def(job), status=dg.DagsterRunStatus.STARTED)
+
+
+@pytest.mark.parametrize(("user", "status"), [("", "STOPPED"), ("operator", "RUNNING")])
+def test_automation_runs_only_with_a_tsdb(monkeypatch, user, status):
+    monkeypatch.setenv("TSDBUSER", user)
+    defs = build_definitions()
+    ours = [each for each in (*defs.sensors, *defs.schedules) if each.name.startswith("kpf_")]
+    assert [each.default_status.name for each in ours] == [status] * 3
+
+
+def test_only_a_person_starts_reprocessing(defs):
+    for each in (*defs.sensors, *defs.schedules):
+        assert REPROCESSED not in defs.resolve_job_def(each.job_name).asset_layer.executable_asset_keys
+    asset = defs.resolve_asset_graph().get(REPROCESSED)
+    assert (asset.automation_condition, asset.parent_keys, asset.pools) == (None, set(), {REPROCESSING_POOL})
+
+
+def test_a_night_shows_its_sources_missing_products_qc_failures_and_plot(tsdb, defs):
+    first, second, _ = observation(tsdb, 0), observation(tsdb, 1), observation(tsdb, 2, "Bias").write()
+    first.primary(D2)["GUIDGOOD"] = False
+    first.write()
+    second.write([L0, D2, L1])
+    result = execute(defs, NIGHT_JOB, DAY)
+    shown = metadata(result)
+    assert rows(shown["by_source"]) == [("Star", "2"), ("Bias", "1")]
+    assert rows(shown["missing_products"]) == [("L2", "1", second.obs_id)]
+    assert rows(shown["qc_failures"]) == [("GUIDGOOD", "1", first.obs_id)]
+    assert base64.b64decode(shown["plot"].value.partition("base64,")[2][:-1])[8:12] == b"WEBP"
+    assert failing(result) == {}
+
+
+def test_bad_and_lost_files_fail_their_checks_until_they_are_back(tsdb, defs):
+    assert "no observations" in failing(execute(defs, NIGHT_JOB, DAY))["files_read_in_full"].description
+    bad, lost = written(tsdb, 2)
+    tsdb.ingest(DAY)
+    os.truncate(bad.path(L1), 0)
+    lost.path(L0).unlink()
+    red = failing(execute(defs, NIGHT_JOB, DAY))
+    assert {name: rows(check.metadata["problems"]) for name, check in red.items()} == {
+        "files_read_in_full": [(f"{bad.obs_id}_L1.fits: is empty",)],
+        "no_files_lost": [(f"{lost.obs_id}.fits: vanished",)],
+    }
+    written(tsdb, 2)
+    assert failing(execute(defs, NIGHT_JOB, DAY)) == {}
+
+
+def test_a_batch_starts_only_when_there_is_quiet_work_and_no_other_batch(tsdb, defs, instance):
+    assert defs.resolve_sensor_def("kpf_file_events").minimum_interval_seconds == 30
+    queue.beat(tsdb.connection, "listening", None)
+    assert tick(defs, "kpf_file_events", instance).run_requests == []
+    [found] = written(tsdb, 1)
+    queue.add(tsdb.connection, [found.obs_id])
+    let_time_pass(tsdb, -100)
+    assert tick(defs, "kpf_file_events", instance).skip_message == "Nothing is ready: 1 queued."
+    let_time_pass(tsdb, 300)
+    unfinished = start_run(defs, instance, LIVE_JOB)
+    assert tick(defs, "kpf_file_events", instance).run_requests == []
+    instance.report_run_failed(unfinished)
+    start_run(defs, instance, SCAN_JOB)
+    assert len(tick(defs, "kpf_file_events", instance).run_requests) == 1
+
+    result = execute(defs, LIVE_JOB)
+    assert (metadata(result)["observations_read"].value, failing(result)) == (1, {})
+    assert cell(tsdb, found, "Source") == "Star"
+    assert tick(defs, "kpf_file_events", instance).run_requests == []
+
+
+def test_a_silent_watcher_or_a_stuck_queue_fails_a_check_without_a_run(tsdb, defs, instance):
+    def news():
+        events = tick(defs, "kpf_file_events", instance).asset_events
+        assert all(event.asset_key == LIVE for event in events)
+        return {event.check_name: event.passed for event in events}
+
+    assert news() == {"watcher_alive": False, "queue_draining": True}
+    assert news() == {}
+    queue.beat(tsdb.connection, "listening", None)
+    assert news() == {"watcher_alive": True}
+    tsdb.connection.execute("UPDATE consdb_pipelines.tsdb_watcher SET beat_at = now() - interval '61 s'")
+    queue.add(tsdb.connection, [observation(tsdb).obs_id])
+    let_time_pass(tsdb, 601)
+    assert news() == {"watcher_alive": False, "queue_draining": False}
+    queue.beat(tsdb.connection, "listening", "cannot list the L0 root")
+    assert news() == {}
+
+
+def test_the_scan_forces_each_night_in_turn_past_a_bad_one(tsdb, defs, instance):
+    _, [bad] = written(tsdb, 1), written(tsdb, 1, DAY + 1)
+    os.truncate(bad.path(L0), 0)
+    tsdb.ingest(DAY)
+    unfinished = start_run(defs, instance, SCAN_JOB)
+    assert tick(defs, "kpf_periodic_scan", instance).run_requests == []
+    instance.report_run_failed(unfinished)
+    for night, red in ((DAY + 1, {"files_read_in_full"}), (DAY, set())):
+        [request] = tick(defs, "kpf_periodic_scan", instance).run_requests
+        assert request.partition_key == str(night)
+        result = execute(defs, SCAN_JOB, night, run_config=request.run_config or None)
+        assert (metadata(result)["observations_read"].value, set(failing(result))) == (1, red)
+    assert tick(defs, "kpf_periodic_scan", instance).skip_message.startswith("Scanned 2 of 2 nights.")
+    scan, live = (int(defs.resolve_job_def(job).run_tags["dagster/priority"]) for job in (SCAN_JOB, LIVE_JOB))
+    assert scan < 0 < live
+
+
+def test_the_schedule_asks_for_the_date_that_has_ended(defs):
+    moment = datetime(2024, 3, 1, 0, 30, tzinfo=UTC)
+    with dg.build_schedule_context(None, moment, repository_def=defs.get_repository_def()) as context:
+        [request] = defs.resolve_schedule_def("kpf_nightly").evaluate_tick(context).run_requests
+    assert request.partition_key == "20240229"
+    assert defs.resolve_job_def(NIGHT_JOB).asset_layer.executable_asset_keys == {NIGHT}
+
+
+def test_a_reprocessed_night_logs_its_recipes_and_fails_with_them(tsdb, defs, instance, recipe_folder):
+    def materialize(**config):
+        result = dg.materialize(
+            [defs.resolve_assets_def(REPROCESSED)],
+            partition_key=str(DAY),
+            instance=instance,
+            run_config={"ops": {REPROCESSED.to_python_identifier(): {"config": config}}},
+            raise_on_error=False,
+        )
+        return result, "\n".join(entry.user_message for entry in instance.all_logs(result.run_id))
+
+    [found] = written(tsdb, 1)
+    (recipe_folder / f"main.{DAY}.fail").touch()
+    result, log = materialize()
+    assert (
+        "the main recipe exited with status 1"
+        in result.get_step_failure_events()[0].step_failure_data.error.message
+    )
+    assert ("| no master flat" in log, cell(tsdb, found, "DRPTAGL2")) == (True, "main")
+    result, log = materialize(only_drift=True)
+    assert (result.success, f"| rewrote {found.obs_id}_L2.fits" in log) == (True, True)
+    assert journal(recipe_folder) == [f"main {DAY} saw None", f"drift {DAY} saw main"]
+
+
+def test_a_start_ends_the_runs_that_the_last_left_and_gives_reprocessing_one_slot(defs):
+    with dg.instance_for_test() as instance:
+        left = start_run(defs, instance, LIVE_JOB)
+        waiting = instance.create_run_for_job(defs.resolve_job_def(LIVE_JOB))
+        take_charge_of_instance().dispose()
+        assert [instance.get_run_by_id(run.run_id).is_finished for run in (left, waiting)] == [True, False]
+        assert instance.event_log_storage.get_concurrency_info(REPROCESSING_POOL).slot_count == 1
