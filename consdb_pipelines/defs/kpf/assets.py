@@ -38,14 +38,14 @@ class ReprocessConfig(dg.Config):
 @dg.asset(
     key=LIVE, check_specs=check_specs(FILE_CHECKS | WATCHER_CHECKS, LIVE), group_name=_GROUP, kinds=_KINDS
 )
-def live_observations(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
+def live_observations(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
     """The observations that the watcher has queued, once their files are quiet."""
     with _tsdb(context) as tsdb:
         outcomes = live.ingest_batch(tsdb)
         backlog = queue.backlog(tsdb.connection)
         watcher = checks.watcher_results(tsdb.connection, backlog)
     read = sum(outcome.read for outcome in outcomes)
-    return dg.MaterializeResult(
+    yield dg.MaterializeResult(
         metadata={"observations_read": read, "still_queued": backlog.waiting},
         check_results=[*checks.file_results(outcomes), *watcher],
     )
@@ -61,19 +61,19 @@ def night_assets(partitions: dg.DailyPartitionsDefinition) -> list[dg.AssetsDefi
     @night_asset(NIGHT)
     def tsdb_observations(
         context: dg.AssetExecutionContext, config: IngestConfig
-    ) -> dg.MaterializeResult[None]:
+    ) -> Iterator[dg.MaterializeResult[None]]:
         """Every observation of one UT date, at every level."""
         with _tsdb(context) as tsdb:
             outcome = tsdb.ingest(int(context.partition_key), force=config.force)
             if config.force:
                 scan.mark_done(tsdb.connection, outcome.datecode)
-            return _night_result(tsdb, outcome, forced=config.force)
+            yield _night_result(tsdb, outcome, forced=config.force)
 
     # No dependency joins it to the others, so that materializing them with their downstream spares it.
     @night_asset(REPROCESSED, pool=REPROCESSING_POOL)
     def reprocessed_night(
         context: dg.AssetExecutionContext, config: ReprocessConfig
-    ) -> dg.MaterializeResult[None]:
+    ) -> Iterator[dg.MaterializeResult[None]]:
         """Rewrites one UT date's files: the main recipe, an ingest, the drift recipe and an ingest."""
         # A backfill's runs take no tags from the definitions.
         context.instance.add_run_tags(
@@ -85,7 +85,7 @@ def night_assets(partitions: dg.DailyPartitionsDefinition) -> list[dg.AssetsDefi
             [done] = reprocessing.reprocess(tsdb, request, context.log.info, restart=config.restart)
             if done.failure:
                 raise dg.Failure(f"{night}: {done.failure}. The files that it left were ingested")
-            return _night_result(tsdb, done.outcome, steps=", ".join(done.steps_run))
+            yield _night_result(tsdb, done.outcome, steps=", ".join(done.steps_run))
 
     return [tsdb_observations, reprocessed_night]
 
