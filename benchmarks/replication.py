@@ -23,8 +23,8 @@ from consdb_pipelines.prompt_products.verification import verify
 from consdb_pipelines.settings import Database, Waits
 from consdb_pipelines.staging import copy_binary
 
-CHUNKS, VISITS_PER_CHUNK = 3, 4
-DETECTIONS, FORCED, OBJECTS = 5000, 18_250, 40_000
+CHUNKS, VISITS_PER_CHUNK = 3, 10
+DETECTIONS, FORCED = 2000, 8000
 
 
 def measure(server: Database, dagster: dict[str, str], directory: Path, seed: int) -> None:
@@ -47,26 +47,25 @@ def measure(server: Database, dagster: dict[str, str], directory: Path, seed: in
 
 
 def _observe(writer: Apdb, seed: int) -> list[Visit]:
-    survey, rng = SimulatedSurvey(writer, seed), random.Random(seed)
-    return [
-        survey.observe(
-            DUSK + 1 + 600 * number / VISITS_PER_CHUNK,
-            rng.sample(range(OBJECTS), DETECTIONS),
-            rng.sample(range(OBJECTS), FORCED),
-        )
-        for number in range(CHUNKS * VISITS_PER_CHUNK)
-    ]
+    """After the first visit, half of the detections are of new objects."""
+    survey, rng, visits, known = SimulatedSurvey(writer, seed), random.Random(seed), [], 0
+    for number in range(CHUNKS * VISITS_PER_CHUNK):
+        again = rng.sample(range(known), DETECTIONS // 2 if known else 0)
+        new = range(known, known := known + DETECTIONS - len(again))
+        forced = rng.sample(range(known), min(known, FORCED))
+        visits.append(survey.observe(DUSK + 1 + 600 * number / VISITS_PER_CHUNK, [*again, *new], forced))
+    return visits
 
 
-def _update(writer: Apdb, visit: Visit) -> None:
+def _update(writer: Apdb, visits: list[Visit]) -> None:
     """10,000 records of five kinds, in a chunk of their own."""
-    later = Time(DUSK + 600 * CHUNKS + 1, format="unix_tai")
+    later, last = Time(DUSK + 600 * CHUNKS + 1, format="unix_tai"), visits[-1]
     with mock.patch.object(Time, "now", return_value=later):
-        moves = {visit.source_id(row): visit.object_id(row + 1000).diaObjectId for row in range(1000)}
+        moves = {last.source_id(row): last.object_id(row + 1000).diaObjectId for row in range(1000)}
         writer.reassignDiaSourcesToDiaObjects(moves)
-        writer.withdrawDiaSources([visit.source_id(row) for row in range(1000, 3500)])
-        writer.withdrawDiaForcedSources([visit.forced_source_id(row) for row in range(2500)])
-        writer.setValidityEnd([visit.object_id(row) for row in range(3000, 5000)], later)
+        writer.withdrawDiaSources([visits[1].source_id(row) for row in range(2000)])
+        writer.withdrawDiaForcedSources([last.forced_source_id(row) for row in range(3000)])
+        writer.setValidityEnd([visits[0].object_id(row) for row in range(2000)], later)
 
 
 def _compare(
@@ -86,7 +85,7 @@ def _compare(
     report_cost("  against a bare COPY of the same bytes from memory, with no validity", elapsed, writing)
     print(f"  reading alone: {reading * 1000:,.0f} ms", flush=True)
 
-    _update(writer, visits[-1])
+    _update(writer, visits)
     baseline = float(run(command, login))
     elapsed, rows = replicate_timed()
     report_speed_up(f"{rows:,} update records from {kind}", elapsed, baseline, 10)

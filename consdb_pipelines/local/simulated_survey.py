@@ -13,7 +13,7 @@ from lsst.dax.apdb.apdbSchema import ApdbTables
 
 # Above 2**53, where float64 cannot hold every integer.
 FIRST_OBJECT_ID, FIRST_SOURCE_ID, FIRST_FORCED_ID = (2**60 + n * 2**57 + 1 for n in range(3))
-DETECTOR = 94
+_DETECTORS, _FIELD_DEGREES = 189, 3.5
 
 _SET_BY_THE_APDB = ("validity", "timeWithdrawn", "ssObject", "parentDiaSourceId", "pixelId")
 
@@ -60,7 +60,6 @@ class SimulatedSurvey:
         mjd = float(time.tai.mjd)
         stamps = {
             "visit": self._visits,
-            "detector": DETECTOR,
             "midpointMjdTai": mjd,
             "timeProcessedMjdTai": mjd + 1e-3,
         }
@@ -85,7 +84,11 @@ class SimulatedSurvey:
 
     def _frame(self, table: ApdbTables, objects: Any, **given: object) -> pd.DataFrame:
         size, rng = len(objects), self._rng
-        position = {"ra": 150 + objects % 1000 / 2000, "dec": -30 + objects // 1000 % 1000 / 2000}
+        # Rows of 1,000 objects, which an irrational step spreads evenly over the field.
+        across, up = objects % 1000 / 1000, objects // 1000 * 0.5**0.5 % 1
+        position = {"ra": 150 + across * _FIELD_DEGREES, "dec": -30 + up * _FIELD_DEGREES}
+        if "visit" in given:
+            position["detector"] = (across * _DETECTORS).astype(np.int16)
         cells = {"diaObjectId": FIRST_OBJECT_ID + objects, **position, **given}
         definition = self.apdb.tableDef(table)
         assert definition

@@ -39,10 +39,11 @@ class Comparison:
             SELECT r.position,
                    CASE WHEN stored.ctid IS NOT NULL THEN array_remove(ARRAY[{names}], NULL) END AS wrong
             FROM {stage} AS r LEFT JOIN {table} AS stored ON {same_key}
-            WHERE (stored.ctid IS NULL OR {any_test}) AND (
+            -- CASE keeps the costly fingerprint from being taken of every row.
+            WHERE CASE WHEN stored.ctid IS NULL OR {any_test} THEN (
                 SELECT true FROM pipelines_quarantine AS q
                 WHERE (q.chunk, q.target_table, q.fingerprint) = ({chunk}, {name}, {fingerprint})
-            ) IS NULL
+            ) IS NULL END
             """,
             names=sql.SQL(", ").join(
                 sql.SQL("CASE WHEN {} THEN {} END").format(test, name) for name, test in tests.items()

@@ -35,7 +35,8 @@ class SqlApdb:
 
     def chunks(self) -> list[Chunk]:
         statement = "SELECT apdb_replica_chunk, last_update_time, unique_id FROM {} ORDER BY 1"
-        return [Chunk(*row) for row in self.connection.execute(self._on(CHUNKS_TABLE, statement))]
+        rows = self.connection.execute(self._on(CHUNKS_TABLE, statement), binary=True).fetchall()
+        return [Chunk(*row) for row in rows]
 
     def column_types(self, table: DiaTable) -> dict[str, str]:
         columns = self.tables[table.name].columns

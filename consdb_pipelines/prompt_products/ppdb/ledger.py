@@ -91,12 +91,14 @@ _COPIES = 'SELECT apdb_replica_chunk, unique_id, replica_time FROM "PpdbReplicaC
 
 def current_entries(ppdb: Ppdb, chunks: Sequence[Chunk]) -> dict[int, Entry]:
     """The entries of the chunks that nobody has written to since we read them, by id."""
-    wanted = {(chunk.id, chunk.unique_id) for chunk in chunks}
-    copied = copies(ppdb, [chunk.id for chunk in chunks])
-    entries = (
-        Entry(*row) for row in ppdb.connection.execute(f"{_ENTRIES} WHERE chunk = ANY(%s)", [list(copied)])
-    )
-    return {entry.chunk: entry for entry in entries if (entry.chunk, entry.unique_id) in wanted}
+    wanted = {chunk.id: chunk.unique_id for chunk in chunks}
+    rows = ppdb.connection.execute(
+        f"{_ENTRIES} WHERE chunk = ANY(%b::bigint[])"
+        ' AND (SELECT true FROM "PpdbReplicaChunk" WHERE apdb_replica_chunk = chunk)',
+        [list(wanted)],
+        binary=True,
+    ).fetchall()
+    return {row[0]: Entry(*row) for row in rows if wanted[row[0]] == row[1]}
 
 
 def copies(ppdb: Ppdb, ids: Sequence[int]) -> dict[int, Copy]:

@@ -38,7 +38,7 @@ def test_each_bad_cell_is_named(drops, good):
         ("reassociations", "diaSourceId", 7, "diaSourceId=7 is not in the PPDB's DiaSource"),
         ("SSSource", "diaSourceId", 7, "diaSourceId=7 is not in the PPDB's DiaSource"),
         ("removed_objects", "diaObjectId", 7, "diaObjectId=7 is not in the PPDB's DiaObject"),
-        ("withdrawn_forced_sources", "visit", 7, "visit=7 detector=94 is not in the PPDB's DiaForcedSource"),
+        ("withdrawn_forced_sources", "visit", 7, "visit=7 detector=0 is not in the PPDB's DiaForcedSource"),
         ("reassociations", "ssObjectId", 7, "ssObjectId=7 is neither in the drop's SSObject nor"),
         ("SSSource", "ssObjectId", 7, "ssObjectId=7 is neither in the drop's SSObject nor"),
         ("SSSource", "designation", "1999 X", "designation=1999 X is neither in the drop's mpc_orbits"),
