@@ -6,15 +6,16 @@ import random
 import tempfile
 from pathlib import Path
 
-from benchmarks import checking, loading, replication, tsdb
+from benchmarks import catalogues, checking, daytime, loading, replication, tsdb
 from consdb_pipelines import postgres
 from consdb_pipelines.local import dagster_services, postgres_server
 
-PARTS = ["checking", "loading", "replication", "tsdb"]
+PARTS = ["checking", "loading", "replication", "catalogues", "daytime", "tsdb"]
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
 parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
 parser.add_argument("--exposures", type=int, default=1000, help="the size of the night that is loaded")
+parser.add_argument("--scale", type=int, default=1, help="multiplies the catalogues, export and DIA updates")
 parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="for faults and values")
 options = parser.parse_args()
 
@@ -30,5 +31,9 @@ with tempfile.TemporaryDirectory() as scratch, postgres_server.running(Path(scra
         loading.measure(server, dagster, Path(scratch, "night"), options.exposures, options.seed)
     if "replication" in options.only:
         replication.measure(server, dagster, Path(scratch, "replication"), options.seed)
+    if "catalogues" in options.only:
+        catalogues.measure(server, dagster, Path(scratch, "catalogues"), options.scale * 10**6, options.seed)
+    if "daytime" in options.only:
+        daytime.measure(server, dagster, Path(scratch, "daytime"), options.scale, options.seed)
     if "tsdb" in options.only:
         tsdb.measure(server, dagster, Path(scratch), options.seed)

@@ -17,7 +17,6 @@ from consdb_pipelines.local.postgres_server import ensure_database
 from consdb_pipelines.settings import Database
 
 COMMAND = str(Path(sys.executable).with_name("consdb-pipelines"))
-MEMORY_TARGET_MB = 400
 
 # A child's peak starts at its parent's size, so a small process starts the one that is measured.
 _REPORT_PEAK = (
@@ -56,21 +55,25 @@ def run(command: list[str], environment: Mapping[str, str]) -> str:
     return result.stdout
 
 
-def report_process(label: str, command: list[str], environment: Mapping[str, str]) -> float:
+def report_process(
+    label: str, command: list[str], environment: Mapping[str, str], target_mb: int = 400
+) -> float:
     """Run it once, and report its time and peak memory."""
     start = time.perf_counter()
     peak = int(run([sys.executable, "-c", _REPORT_PEAK, *command], environment))
     elapsed = time.perf_counter() - start
     megabytes = peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-    verdict = _verdict(f"under {MEMORY_TARGET_MB} MB", megabytes < MEMORY_TARGET_MB)
+    verdict = _verdict(f"under {target_mb} MB", megabytes < target_mb)
     print(f"{label}: {elapsed:.2f} s, peak {megabytes:.0f} MB{verdict}", flush=True)
     return elapsed
 
 
-def report_dagster_run(label: str, job: str, day: int | None, environment: Mapping[str, str]) -> None:
+def report_dagster_run(
+    label: str, job: str, day: int | None, environment: Mapping[str, str], target_mb: int = 400
+) -> None:
     command = [sys.executable, "-m", "dagster", "job", "execute", "-m", "consdb_pipelines.definitions"]
     command += ["-j", job, "--tags", json.dumps({"dagster/partition": str(day)} if day else {})]
-    report_process(label, command, environment)
+    report_process(label, command, environment, target_mb)
 
 
 def report_speed_up(label: str, ours: float, baseline: float, at_least: float | None = None) -> None:

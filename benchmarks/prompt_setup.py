@@ -1,9 +1,11 @@
-"""PPDBs for the benchmarks, and rows multiplied inside the server, where that is quickest."""
+"""Databases for the benchmarks, and rows multiplied inside the server, where that is quickest."""
 
 import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
+
+from lsst.dax.apdb import Apdb
 
 from consdb_pipelines import postgres
 from consdb_pipelines.local import postgres_server, prompt_databases
@@ -14,13 +16,26 @@ from consdb_pipelines.settings import Database, Waits
 
 NIGHT = 20260519
 DUSK = 1_779_235_200
+DAYTIME_MB = 500
+
+
+def new_sql_apdb(server: Database, directory: Path) -> Apdb:
+    """Empty, in the database `apdb`, and named by APDB_CONFIG from now on."""
+    directory.mkdir(exist_ok=True)
+    os.environ |= prompt_databases.write_logins(directory / "db-auth.yaml", [server])
+    os.environ["APDB_CONFIG"] = str(config := directory / "apdb.yaml")
+    return prompt_databases.create_sql_apdb(config, _new_database(server, "apdb"))
+
+
+def _new_database(server: Database, name: str) -> Database:
+    with postgres.connect(server) as connection:
+        connection.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+    return postgres_server.ensure_database(server, name)
 
 
 def new_ppdb(server: Database, directory: Path, name: str) -> Database:
     """Empty, and named by PPDB_CONFIG from now on."""
-    with postgres.connect(server) as connection:
-        connection.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
-    database = postgres_server.ensure_database(server, name)
+    database = _new_database(server, name)
     with postgres.connect(database) as connection:
         create_ppdb(connection, "ppdb")
         connection.execute("CHECKPOINT")

@@ -4,6 +4,7 @@ import os
 import random
 import time
 from collections import deque
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -12,9 +13,9 @@ from lsst.dax.apdb import Apdb
 
 from benchmarks import peer, replication_at_scale
 from benchmarks.measuring import report_cost, report_speed_up, run, seconds
-from benchmarks.prompt_setup import DUSK, new_ppdb, replicate_timed
+from benchmarks.prompt_setup import DUSK, new_ppdb, new_sql_apdb, replicate_timed
 from consdb_pipelines import postgres
-from consdb_pipelines.local import cassandra_server, postgres_server, prompt_databases
+from consdb_pipelines.local import cassandra_server, prompt_databases
 from consdb_pipelines.local.simulated_survey import SimulatedSurvey, Visit
 from consdb_pipelines.prompt_products.config import open_both
 from consdb_pipelines.prompt_products.replication import shared_columns
@@ -28,11 +29,8 @@ DETECTIONS, FORCED = 2000, 8000
 
 
 def measure(server: Database, dagster: dict[str, str], directory: Path, seed: int) -> None:
-    directory.mkdir()
-    os.environ |= prompt_databases.write_logins(directory / "db-auth.yaml", [server])
-    os.environ["APDB_CONFIG"] = str(config := directory / "apdb.yaml")
-    database = postgres_server.ensure_database(server, "apdb")
-    writer = prompt_databases.create_sql_apdb(config, database)
+    writer, database = new_sql_apdb(server, directory), replace(server, name="apdb")
+    config = Path(os.environ["APDB_CONFIG"])
     visits = _observe(writer, seed)
     with postgres.connect(database) as connection:
         connection.execute("VACUUM ANALYZE")

@@ -59,7 +59,11 @@ def write_drop(directory: Path, night: int, tables: Mapping[str, pa.Table]) -> P
     directory.mkdir(parents=True, exist_ok=True)
     for name, table in tables.items():
         parquet.write_table(table, directory / f"{name}.parquet", write_page_checksum=True)
-    rows = {f"{name}.parquet": table.num_rows for name, table in tables.items()}
+    return finish_drop(directory, night)
+
+
+def finish_drop(directory: Path, night: int) -> Path:
+    rows = {path.name: parquet.read_metadata(path).num_rows for path in directory.glob("*.parquet")}
     (directory / MANIFEST).write_text(json.dumps({"day_obs": night, "rows": rows}, indent=1))
     return directory
 

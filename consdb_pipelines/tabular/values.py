@@ -35,6 +35,9 @@ def convert(cells: pa.Array, postgres_type: str, *, decimal_commas: bool = False
     if postgres_type == "int8":
         cells = cells if numeric else _without_absent(cells)
         values, expected = _ids(cells), "an exact id in plain digits"
+    elif postgres_type == "float4" and cells.type == pa.float32():
+        # As doubles they would be written, and parsed, with twice the digits.
+        values, expected = cells, "a number"
     elif postgres_type in _INTEGER_BITS or postgres_type.startswith("float"):
         cells, values = (
             (cells, cells.cast(pa.float64(), safe=False)) if numeric else _numbers(cells, decimal_commas)

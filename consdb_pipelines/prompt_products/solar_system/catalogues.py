@@ -13,7 +13,7 @@ Counts = dict[str, dict[str, int]]  # added, updated, removed and kept, by table
 
 _OLDER_SS_SOURCE = """(
     SELECT true FROM "SSSource" AS s WHERE s.{0} = r.{0}
-    AND (SELECT true FROM "staged_SSSource" AS new WHERE new."diaSourceId" = s."diaSourceId" LIMIT 1) IS NULL
+    AND (SELECT true FROM "keys_SSSource" AS new WHERE new."diaSourceId" = s."diaSourceId" LIMIT 1) IS NULL
     LIMIT 1
 )"""
 
@@ -24,6 +24,10 @@ class Catalogue:
     identity: str  # the column by which other rows refer to it
     unique: tuple[str, ...]  # besides its key
     referrers: tuple[str, ...]  # SQL that is true if the stored row `r` will still be referred to
+
+    @property
+    def same_keys(self) -> str:
+        return " AND ".join(f'r."{name}" = s."{name}"' for name in (*self.part.key, *self.unique))
 
     @property
     def lacking(self) -> str:
@@ -40,8 +44,8 @@ CATALOGUES = (
         (
             _OLDER_SS_SOURCE.format('"ssObjectId"'),
             '(SELECT true FROM "DiaSource" AS s WHERE s."ssObjectId" = r."ssObjectId" LIMIT 1)',
-            '"ssObjectId" IN (SELECT "ssObjectId" FROM "staged_SSSource")',
-            '"ssObjectId" IN (SELECT "ssObjectId" FROM "staged_DiaSource")',
+            '"ssObjectId" IN (SELECT "ssObjectId" FROM "keys_SSSource")',
+            '"ssObjectId" IN (SELECT "ssObjectId" FROM "keys_DiaSource")',
             '"ssObjectId" IN (SELECT new_id FROM pipelines_ssp_changes'
             " WHERE time_ns = ANY(%(under_way)s::int8[]))",
         ),
@@ -53,8 +57,8 @@ CATALOGUES = (
         (
             _OLDER_SS_SOURCE.format("designation"),
             'designation IN (SELECT designation FROM "lacking_SSObject" WHERE is_kept)',
-            'designation IN (SELECT designation FROM "staged_SSObject")',
-            'designation IN (SELECT designation FROM "staged_SSSource")',
+            'designation IN (SELECT designation FROM "keys_SSObject")',
+            'designation IN (SELECT designation FROM "keys_SSSource")',
         ),
     ),
 )
@@ -68,14 +72,20 @@ def join_whole_tables(ppdb: Ppdb) -> None:
 def find_lacking_rows(ppdb: Ppdb, under_way: Sequence[int]) -> None:
     """`under_way` are earlier updates whose re-associations have yet to reach the PPDB."""
     execute = ppdb.connection.execute
-    execute('CREATE INDEX ON "staged_SSSource" ("diaSourceId")')
+    execute('CREATE INDEX ON "keys_SSSource" ("diaSourceId")')
     for catalogue in CATALOGUES:
         table, identity = catalogue.part.table, f'"{catalogue.identity}"'
         columns = ", ".join(f'"{name}"' for name in (*catalogue.part.key, *catalogue.unique))
+        # Nearly all rows come again under the same keys, and need no further look.
         execute(
-            f"CREATE TEMP TABLE {catalogue.lacking} ON COMMIT DROP AS SELECT {columns}, false AS is_kept"
-            f' FROM "{table}" AS r'
-            f' WHERE NOT EXISTS (SELECT FROM "staged_{table}" WHERE {identity} = r.{identity})'
+            f'CREATE TEMP TABLE "rekeyed_{table}" ON COMMIT DROP AS SELECT {columns} FROM "{table}" AS r'
+            f' WHERE NOT EXISTS (SELECT FROM "keys_{table}" AS s WHERE {catalogue.same_keys});'
+            f'ANALYZE "rekeyed_{table}"'
+        )
+        execute(
+            f"CREATE TEMP TABLE {catalogue.lacking} ON COMMIT DROP AS SELECT *, false AS is_kept"
+            f' FROM "rekeyed_{table}" AS r'
+            f' WHERE NOT EXISTS (SELECT FROM "keys_{table}" WHERE {identity} = r.{identity})'
         )
         execute(f"ANALYZE {catalogue.lacking}")
         for referrer in catalogue.referrers:
@@ -96,7 +106,7 @@ def merge(ppdb: Ppdb, stages: Mapping[Part, Stage]) -> Counts:
         counts[table] = {"removed": lacking - kept, "kept": kept}
         # A row whose unique value goes to another must make way. It comes back from the drop.
         displaced = [
-            f'SELECT r."{key}" FROM "{table}" AS r JOIN "staged_{table}" AS s USING ("{name}")'
+            f'SELECT r."{key}" FROM "rekeyed_{table}" AS r JOIN "keys_{table}" AS s USING ("{name}")'
             f' WHERE r."{key}" <> s."{key}"'
             for name in catalogue.unique
         ]

@@ -1,4 +1,7 @@
-"""A drop's files into temporary tables named `staged_<table>`, where each row has its `position`."""
+"""A drop's files into temporary tables `staged_<table>`, and their keys into `keys_<table>`.
+
+In both, each row has its `position`.
+"""
 
 import re
 from collections.abc import Iterator
@@ -18,7 +21,7 @@ from consdb_pipelines.prompt_products.solar_system.drop import (
     Part,
     RefusedDropError,
 )
-from consdb_pipelines.staging import Stage
+from consdb_pipelines.staging import Stage, column_list
 from consdb_pipelines.tabular.readers import Rows, as_csv, read_rows
 from consdb_pipelines.tabular.rejections import Rejections
 from consdb_pipelines.tabular.values import convert
@@ -44,10 +47,22 @@ def stage_drop(ppdb: Ppdb, drop: Drop) -> dict[Part, Stage]:
                 place = re.search(r"line (\d+), column (\w+)", error.diag.context or "")
                 where = f"row {place[1]}: {place[2]}: " if place else ""
                 faults.append(f"{listed.path.name}: {where}{postgres.explain(error)}")
-        ppdb.connection.execute(sql.SQL("ANALYZE {} (position)").format(stage.identifier))
+        _extract_keys(stage, part)
     if faults:
         raise RefusedDropError(*faults)
     return stages
+
+
+def _extract_keys(stage: Stage, part: Part) -> None:
+    """Validation makes many passes, which would be slow over whole rows."""
+    names = [
+        name for name in stage.columns if name in part.key or name.endswith(("designation", "ssObjectId"))
+    ]
+    statement = sql.SQL(
+        "CREATE TEMP TABLE {0} ON COMMIT DROP AS SELECT position, {1} FROM {2}; ANALYZE {0} (position)"
+    )
+    keys = sql.Identifier(f"keys_{part.table}")
+    stage.connection.execute(statement.format(keys, column_list(names), stage.identifier))
 
 
 def _load(stage: Stage, part: Part, listed: Listed) -> None:

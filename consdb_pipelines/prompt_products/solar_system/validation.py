@@ -43,7 +43,7 @@ def row_faults(ppdb: Ppdb, drop: Drop) -> Iterator[str]:
             continue
         name, shown = drop.files[part].path.name, ", ".join(f's."{column}"::text' for column in columns)
         rows = ppdb.connection.execute(
-            f'SELECT count(*) OVER (), s.position, {shown} FROM "staged_{part.table}" AS s {clause}'
+            f'SELECT count(*) OVER (), s.position, {shown} FROM "keys_{part.table}" AS s {clause}'
             f" ORDER BY s.position LIMIT {EXAMPLES}"
         ).fetchall()
         for _, position, *values in rows:
@@ -58,7 +58,7 @@ def _rules() -> Iterator[_Rule]:
     unique += [(catalogue.part, (name,)) for catalogue in CATALOGUES for name in catalogue.unique]
     for part, columns in unique:
         names = ", ".join(f'"{name}"' for name in columns)
-        repeated = f'SELECT {names} FROM "staged_{part.table}" GROUP BY {names} HAVING count(*) > 1'
+        repeated = f'SELECT {names} FROM "keys_{part.table}" GROUP BY {names} HAVING count(*) > 1'
         # Without a repeat, the second pass over the stage is never made.
         clause = f"WHERE EXISTS ({repeated}) AND ({names}) IN ({repeated})"
         yield part, columns, "is in more than one row", clause
@@ -69,7 +69,7 @@ def _rules() -> Iterator[_Rule]:
     for part, column, parent in _REFERENCES:
         lookups = (
             f'NOT EXISTS (SELECT FROM "{prefix}_{parent.table}" AS r WHERE r."{column}" = s."{column}")'
-            for prefix in ("staged", "lacking")
+            for prefix in ("keys", "lacking")
         )
         clause = f'WHERE s."{column}" IS NOT NULL AND {" AND ".join(lookups)}'
         yield part, (column,), f"is neither in the drop's {parent.name} nor in the PPDB's", clause
