@@ -105,7 +105,7 @@ def test_the_command_writes_a_table_csv_and_parquet(ids, tmp_path):
 
 
 def test_a_reader_that_stops_early_is_no_error(ids):
-    pipeline = f"{shlex.quote(COMMAND)} tsdb query '?????' '??????' '???????' '????????' | head -c 5"
+    pipeline = f"{shlex.quote(COMMAND)} tsdb query '?????' '???????' '????????' | head -c 5"
     result = subprocess.run(pipeline, shell=True, capture_output=True, text=True)
     assert (result.stdout, result.stderr) == ("ObsID", "")
 

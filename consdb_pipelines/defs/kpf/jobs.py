@@ -101,7 +101,8 @@ def kpf_nightly(context: dg.ScheduleEvaluationContext) -> dg.RunRequest:
 def _is_news(instance: dg.DagsterInstance, result: dg.AssetCheckResult) -> bool:
     latest = instance.get_latest_asset_check_evaluation_record(dg.AssetCheckKey(LIVE, str(result.check_name)))
     evaluation = latest.evaluation if latest else None
-    return evaluation is None or evaluation.passed != result.passed
+    # A run that is under way, or that failed, leaves only a plan to evaluate it.
+    return not isinstance(evaluation, dg.AssetCheckEvaluation) or evaluation.passed != result.passed
 
 
 def _evaluation(result: dg.AssetCheckResult) -> dg.AssetCheckEvaluation:
