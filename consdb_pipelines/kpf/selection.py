@@ -62,7 +62,8 @@ class Selection:
 
     def pages(self) -> Iterator[list[tuple[Any, ...]]]:
         """The rows by ObsID, which is by time."""
-        with self._connection.transaction(), self._connection.cursor("selection", binary=True) as cursor:
+        # A transaction would be left open by a reader that stops early.
+        with self._connection.cursor("selection", binary=True, withhold=True) as cursor:
             cursor.execute(self._statement)
             while page := cursor.fetchmany(_PAGE_CELLS // len(self.columns)):
                 yield page
