@@ -2,6 +2,7 @@
 
 import base64
 import os
+import time
 from datetime import UTC, datetime
 
 import dagster as dg
@@ -35,8 +36,8 @@ def execute(defs, job, night=None, **options):
     return defs.resolve_job_def(job).execute_in_process(partition_key=night and str(night), **options)
 
 
-def tick(defs, sensor, instance):
-    with dg.build_sensor_context(instance, repository_def=defs.get_repository_def()) as context:
+def tick(defs, sensor, instance, cursor=None):
+    with dg.build_sensor_context(instance, cursor, repository_def=defs.get_repository_def()) as context:
         result = defs.resolve_sensor_def(sensor).evaluate_tick(context)
     for event in result.asset_events:
         instance.report_runless_asset_event(event)
@@ -105,7 +106,6 @@ def test_bad_and_lost_files_fail_their_checks_until_they_are_back(tsdb, defs):
 
 
 def test_a_batch_starts_only_when_there_is_quiet_work_and_no_other_batch(tsdb, defs, instance):
-    assert defs.resolve_sensor_def("kpf_file_events").minimum_interval_seconds == 30
     queue.beat(tsdb.connection, "listening", None)
     assert tick(defs, "kpf_file_events", instance).run_requests == []
     [found] = written(tsdb, 1)
@@ -123,6 +123,16 @@ def test_a_batch_starts_only_when_there_is_quiet_work_and_no_other_batch(tsdb, d
     assert (metadata(result)["observations_read"].value, failing(result)) == (1, {})
     assert cell(tsdb, found, "Source") == "Star"
     assert tick(defs, "kpf_file_events", instance).run_requests == []
+
+
+def test_batches_are_30_seconds_apart(tsdb, defs, instance):
+    queue.add(tsdb.connection, [observation(tsdb).obs_id])
+    let_time_pass(tsdb)
+    started = tick(defs, "kpf_file_events", instance, str(time.time() - 30))
+    assert len(started.run_requests) == 1
+    for cursor in (started.cursor, str(time.time() - 20)):
+        early = tick(defs, "kpf_file_events", instance, cursor)
+        assert (early.run_requests, early.cursor) == ([], cursor)
 
 
 def test_a_silent_watcher_or_a_stuck_queue_fails_a_check_without_a_run(tsdb, defs, instance):

@@ -1,5 +1,6 @@
 """The TSDB's jobs, and what starts them. Nothing here starts reprocessing."""
 
+import time
 from datetime import UTC, datetime, timedelta
 
 import dagster as dg
@@ -13,7 +14,9 @@ from consdb_pipelines.kpf.ingestion import open_tsdb
 LIVE_JOB, NIGHT_JOB, SCAN_JOB = "kpf_live", "kpf_night", "kpf_scan"
 # A run that a killed deployment left behind holds back the next until Dagster ends it.
 MAX_LIVE_SECONDS = 300
-SCAN_TICK_SECONDS = 10
+# Dagster's shortest. A sensor that looked only once an interval would lose a whole one to a batch that
+# overran, or to a file that was not yet quiet.
+TICK_SECONDS = 5
 
 
 def definitions() -> dg.Definitions:
@@ -37,12 +40,8 @@ def definitions() -> dg.Definitions:
     configured = settings.is_configured()
     status = dg.DefaultSensorStatus.RUNNING if configured else dg.DefaultSensorStatus.STOPPED
     sensors = [
-        dg.sensor(job=live_job, minimum_interval_seconds=live.BATCH_INTERVAL_SECONDS, default_status=status)(
-            kpf_file_events
-        ),
-        dg.sensor(job=scan_job, minimum_interval_seconds=SCAN_TICK_SECONDS, default_status=status)(
-            kpf_periodic_scan
-        ),
+        dg.sensor(job=job, minimum_interval_seconds=TICK_SECONDS, default_status=status)(function)
+        for job, function in ((live_job, kpf_file_events), (scan_job, kpf_periodic_scan))
     ]
     schedule = dg.schedule(
         job=night_job,
@@ -59,12 +58,16 @@ def definitions() -> dg.Definitions:
 
 
 def kpf_file_events(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-    """Starts a batch when queued observations are quiet, and reports a change in the watcher's health."""
+    """Starts a batch every 30 s while queued observations are quiet, and reports the watcher's health."""
     with open_tsdb("dagster sensor") as tsdb:
         backlog = queue.backlog(tsdb.connection)
         results = checks.watcher_results(tsdb.connection, backlog)
+    now = time.time()
     if not backlog.quiet:
         skip_reason = f"Nothing is ready: {backlog.waiting} queued."
+    # Ticks come a little early or late, so the nearest one is taken.
+    elif abs(now - float(context.cursor or 0)) < live.BATCH_INTERVAL_SECONDS - TICK_SECONDS / 2:
+        skip_reason = "The next batch is not yet due."
     elif is_active(context.instance, LIVE_JOB):
         skip_reason = "The last batch has not finished."
     else:
@@ -72,6 +75,7 @@ def kpf_file_events(context: dg.SensorEvaluationContext) -> dg.SensorResult:
     return dg.SensorResult(
         run_requests=[] if skip_reason else [dg.RunRequest()],
         skip_reason=skip_reason,
+        cursor=context.cursor if skip_reason else str(now),
         asset_events=[_evaluation(result) for result in results if _is_news(context.instance, result)],
     )
 
