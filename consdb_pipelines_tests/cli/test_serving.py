@@ -69,6 +69,8 @@ def test_a_night_turns_green_in_the_demo_once_its_file_has_arrived(page, tmp_pat
         "no exposures",
         "DiaSource: 50 missing",
         "4 chunks: 4 proven",
+        "AIRMASS = 'high' is not a number",
+        "_L1.fits\n    is truncated",
     ):
         assert finding in first.stdout
     [late] = (directory / "consdb/late").rglob("*.parquet")
@@ -98,6 +100,13 @@ def test_a_night_turns_green_in_the_demo_once_its_file_has_arrived(page, tmp_pat
         open_night_of_check(page, url, asset, check, day)
         expect(page.get_by_text("No exposure of 24 breaks this rule")).to_be_visible()
         expect(page.get_by_text("Passed", exact=True)).to_be_visible()
+
+        [*_, kpf_night] = re.findall(r"^kpf (\d+):", first.stdout, re.M)
+        page.goto(f"{url}/assets/kpf/tsdb_observations?view=partitions&partition={kpf_night}")
+        page.get_by_text("Show Markdown").click()
+        expect(page.get_by_role("img", name="SNRSC548")).to_have_js_property("naturalWidth", 720)
+        page.goto(f"{url}/locations/consdb_pipelines/jobs/kpf_live/runs")
+        expect(page.get_by_text("Success", exact=True).first).to_be_visible()
 
         assert demo.stop() == []
         assert demo.process.returncode == 0

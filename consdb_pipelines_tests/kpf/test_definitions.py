@@ -16,6 +16,8 @@ from consdb_pipelines.kpf import queue
 from consdb_pipelines.kpf.levels import LEVELS
 from consdb_pipelines_tests.kpf import support
 from consdb_pipelines_tests.kpf.support import cell, journal, let_time_pass, observation, written
+from consdb_pipelines_tests.support import runs
+from consdb_pipelines_tests.support.runs import execute, failing
 
 L0, D2, L1, L2 = LEVELS
 DAY = support.NIGHT
@@ -26,26 +28,12 @@ def defs():
     return build_definitions()
 
 
-@pytest.fixture
-def instance():
-    with dg.DagsterInstance.ephemeral() as opened:
-        yield opened
-
-
-def execute(defs, job, night=None, **options):
-    return defs.resolve_job_def(job).execute_in_process(partition_key=night and str(night), **options)
-
-
 def tick(defs, sensor, instance, cursor=None):
     with dg.build_sensor_context(instance, cursor, repository_def=defs.get_repository_def()) as context:
         result = defs.resolve_sensor_def(sensor).evaluate_tick(context)
     for event in result.asset_events:
         instance.report_runless_asset_event(event)
     return result
-
-
-def failing(result):
-    return {check.check_name: check for check in result.get_asset_check_evaluations() if not check.passed}
 
 
 def metadata(result):
@@ -76,12 +64,12 @@ def test_only_a_person_starts_reprocessing(defs):
     assert (asset.automation_condition, asset.parent_keys, asset.pools) == (None, set(), {REPROCESSING_POOL})
 
 
-def test_a_night_shows_its_sources_missing_products_qc_failures_and_plot(tsdb, defs):
+def test_a_night_shows_its_sources_missing_products_qc_failures_and_plot(tsdb):
     first, second, _ = observation(tsdb, 0), observation(tsdb, 1), observation(tsdb, 2, "Bias").write()
     first.primary(D2)["GUIDGOOD"] = False
     first.write()
     second.write([L0, D2, L1])
-    result = execute(defs, NIGHT_JOB, DAY)
+    result = execute(NIGHT_JOB, partition_key=str(DAY))
     shown = metadata(result)
     assert rows(shown["by_source"]) == [("Star", "2"), ("Bias", "1")]
     assert rows(shown["missing_products"]) == [("L2", "1", second.obs_id)]
@@ -90,19 +78,22 @@ def test_a_night_shows_its_sources_missing_products_qc_failures_and_plot(tsdb, d
     assert failing(result) == {}
 
 
-def test_bad_and_lost_files_fail_their_checks_until_they_are_back(tsdb, defs):
-    assert "no observations" in failing(execute(defs, NIGHT_JOB, DAY))["files_read_in_full"].description
+def test_bad_and_lost_files_fail_their_checks_until_they_are_back(tsdb):
+    assert (
+        "no observations"
+        in failing(execute(NIGHT_JOB, partition_key=str(DAY)))["files_read_in_full"].description
+    )
     bad, lost = written(tsdb, 2)
     tsdb.ingest(DAY)
     os.truncate(bad.path(L1), 0)
     lost.path(L0).unlink()
-    red = failing(execute(defs, NIGHT_JOB, DAY))
+    red = failing(execute(NIGHT_JOB, partition_key=str(DAY)))
     assert {name: rows(check.metadata["problems"]) for name, check in red.items()} == {
         "files_read_in_full": [(f"{bad.obs_id}_L1.fits: is empty",)],
         "no_files_lost": [(f"{lost.obs_id}.fits: vanished",)],
     }
     written(tsdb, 2)
-    assert failing(execute(defs, NIGHT_JOB, DAY)) == {}
+    assert failing(execute(NIGHT_JOB, partition_key=str(DAY))) == {}
 
 
 def test_a_batch_starts_only_when_there_is_quiet_work_and_no_other_batch(tsdb, defs, instance):
@@ -119,7 +110,7 @@ def test_a_batch_starts_only_when_there_is_quiet_work_and_no_other_batch(tsdb, d
     start_run(defs, instance, SCAN_JOB)
     assert len(tick(defs, "kpf_file_events", instance).run_requests) == 1
 
-    result = execute(defs, LIVE_JOB)
+    result = execute(LIVE_JOB)
     assert (metadata(result)["observations_read"].value, failing(result)) == (1, {})
     assert cell(tsdb, found, "Source") == "Star"
     assert tick(defs, "kpf_file_events", instance).run_requests == []
@@ -153,6 +144,17 @@ def test_a_silent_watcher_or_a_stuck_queue_fails_a_check_without_a_run(tsdb, def
     assert news() == {}
 
 
+def test_a_tsdb_out_of_reach_fails_the_watchers_check(tsdb_database, defs, instance, monkeypatch):
+    monkeypatch.setenv("TSDBNAME", "absent")
+    [event] = tick(defs, "kpf_file_events", instance).asset_events
+    assert (event.check_name, event.passed, "cannot connect" in event.description) == (
+        "watcher_alive",
+        False,
+        True,
+    )
+    assert "cannot connect" in tick(defs, "kpf_periodic_scan", instance).skip_message
+
+
 def test_the_scan_forces_each_night_in_turn_past_a_bad_one(tsdb, defs, instance):
     _, [bad] = written(tsdb, 1), written(tsdb, 1, DAY + 1)
     os.truncate(bad.path(L0), 0)
@@ -163,7 +165,7 @@ def test_the_scan_forces_each_night_in_turn_past_a_bad_one(tsdb, defs, instance)
     for night, red in ((DAY + 1, {"files_read_in_full"}), (DAY, set())):
         [request] = tick(defs, "kpf_periodic_scan", instance).run_requests
         assert request.partition_key == str(night)
-        result = execute(defs, SCAN_JOB, night, run_config=request.run_config or None)
+        result = execute(SCAN_JOB, partition_key=request.partition_key)
         assert (metadata(result)["observations_read"].value, set(failing(result))) == (1, red)
     assert tick(defs, "kpf_periodic_scan", instance).skip_message.startswith("Scanned 2 of 2 nights.")
     scan, live = (int(defs.resolve_job_def(job).run_tags["dagster/priority"]) for job in (SCAN_JOB, LIVE_JOB))
@@ -172,8 +174,7 @@ def test_the_scan_forces_each_night_in_turn_past_a_bad_one(tsdb, defs, instance)
 
 def test_the_schedule_asks_for_the_date_that_has_ended(defs):
     moment = datetime(2024, 3, 1, 0, 30, tzinfo=UTC)
-    with dg.build_schedule_context(None, moment, repository_def=defs.get_repository_def()) as context:
-        [request] = defs.resolve_schedule_def("kpf_nightly").evaluate_tick(context).run_requests
+    [request] = runs.tick("kpf_nightly", None, moment)
     assert request.partition_key == "20240229"
     assert defs.resolve_job_def(NIGHT_JOB).asset_layer.executable_asset_keys == {NIGHT}
 
@@ -202,10 +203,9 @@ def test_a_reprocessed_night_logs_its_recipes_and_fails_with_them(tsdb, defs, in
     assert journal(recipe_folder) == [f"main {DAY} saw None", f"drift {DAY} saw main"]
 
 
-def test_a_start_ends_the_runs_that_the_last_left_and_gives_reprocessing_one_slot(defs):
-    with dg.instance_for_test() as instance:
-        left = start_run(defs, instance, LIVE_JOB)
-        waiting = instance.create_run_for_job(defs.resolve_job_def(LIVE_JOB))
-        take_charge_of_instance().dispose()
-        assert [instance.get_run_by_id(run.run_id).is_finished for run in (left, waiting)] == [True, False]
-        assert instance.event_log_storage.get_concurrency_info(REPROCESSING_POOL).slot_count == 1
+def test_a_start_ends_the_runs_that_the_last_left_and_gives_reprocessing_one_slot(defs, instance):
+    left = start_run(defs, instance, LIVE_JOB)
+    waiting = instance.create_run_for_job(defs.resolve_job_def(LIVE_JOB))
+    take_charge_of_instance().dispose()
+    assert [instance.get_run_by_id(run.run_id).is_finished for run in (left, waiting)] == [True, False]
+    assert instance.event_log_storage.get_concurrency_info(REPROCESSING_POOL).slot_count == 1

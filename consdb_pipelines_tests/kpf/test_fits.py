@@ -132,6 +132,8 @@ def telemetry(name="TELEMETRY"):
     )
 )
 @example([(2, 21, ord("'"))])
+@example([(1, 189, ord("0"))])
+@example([(1, 643, 0xFF)])
 def test_damaged_headers_give_values_or_a_cause_and_never_a_crash(path, damage):
     hdus = [writer.primary([writer.card("A", 1.5)]), writer.image("IMAGE", (3, 2)), telemetry()]
     for number, position, byte in damage:

@@ -84,6 +84,11 @@ def _file_result(
     )
 
 
+def unreachable_result(cause: Exception) -> dg.AssetCheckResult:
+    text = f"The watcher's heartbeat cannot be read: {cause}."
+    return dg.AssetCheckResult(check_name="watcher_alive", passed=False, description=text)
+
+
 def watcher_results(connection: postgres.Connection, backlog: queue.Backlog) -> list[dg.AssetCheckResult]:
     beat = queue.heartbeat(connection)
     alive = beat is not None and beat.age_seconds <= MAX_HEARTBEAT_AGE_SECONDS

@@ -8,6 +8,7 @@ import dagster as dg
 from consdb_pipelines.defs.common import is_active, running_if
 from consdb_pipelines.defs.kpf import checks
 from consdb_pipelines.defs.kpf.assets import LIVE, NIGHT, IngestConfig, live_observations, night_assets
+from consdb_pipelines.errors import CannotRunError
 from consdb_pipelines.kpf import levels, live, queue, scan, settings
 from consdb_pipelines.kpf.ingestion import open_tsdb
 
@@ -59,9 +60,14 @@ def definitions() -> dg.Definitions:
 
 def kpf_file_events(context: dg.SensorEvaluationContext) -> dg.SensorResult:
     """Starts a batch every 30 s while queued observations are quiet, and reports the watcher's health."""
-    with open_tsdb("dagster sensor") as tsdb:
-        backlog = queue.backlog(tsdb.connection)
-        results = checks.watcher_results(tsdb.connection, backlog)
+    try:
+        with open_tsdb("dagster sensor") as tsdb:
+            backlog = queue.backlog(tsdb.connection)
+            results = checks.watcher_results(tsdb.connection, backlog)
+    except CannotRunError as error:
+        # A failed tick would leave the check green.
+        events = _news(context.instance, [checks.unreachable_result(error)])
+        return dg.SensorResult(skip_reason=str(error), asset_events=events)
     now = time.time()
     if not backlog.quiet:
         skip_reason = f"Nothing is ready: {backlog.waiting} queued."
@@ -76,7 +82,7 @@ def kpf_file_events(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         run_requests=[] if skip_reason else [dg.RunRequest()],
         skip_reason=skip_reason,
         cursor=context.cursor if skip_reason else str(now),
-        asset_events=[_evaluation(result) for result in results if _is_news(context.instance, result)],
+        asset_events=_news(context.instance, results),
     )
 
 
@@ -85,10 +91,14 @@ def kpf_periodic_scan(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg
     if is_active(context.instance, SCAN_JOB):
         return dg.SkipReason("The last night's run has not finished.")
     now = datetime.now(UTC)
-    with open_tsdb("dagster sensor") as tsdb:
-        if night := scan.take_night(tsdb, settings.first_datecode(), now):
-            return dg.RunRequest(partition_key=str(night))
-        last = scan.progress(tsdb.connection)
+    try:
+        with open_tsdb("dagster sensor") as tsdb:
+            if night := scan.take_night(tsdb, settings.first_datecode(), now):
+                return dg.RunRequest(partition_key=str(night))
+            last = scan.progress(tsdb.connection)
+    except CannotRunError as error:
+        # The check watcher_alive shows this too.
+        return dg.SkipReason(str(error))
     due = scan.period_start(now) + scan.PERIOD
     return dg.SkipReason(
         f"Scanned {last.done} of {last.nights} nights. The next scan is at {due:%F %H:%M} UTC."
@@ -109,11 +119,15 @@ def _is_news(instance: dg.DagsterInstance, result: dg.AssetCheckResult) -> bool:
     return not isinstance(evaluation, dg.AssetCheckEvaluation) or evaluation.passed != result.passed
 
 
-def _evaluation(result: dg.AssetCheckResult) -> dg.AssetCheckEvaluation:
+def _news(instance: dg.DagsterInstance, results: list[dg.AssetCheckResult]) -> list[dg.AssetCheckEvaluation]:
     """A watcher that has stopped queues nothing, so no run would ever report it."""
-    return dg.AssetCheckEvaluation(
-        asset_key=LIVE,
-        check_name=str(result.check_name),
-        passed=result.passed,
-        description=result.description,
-    )
+    return [
+        dg.AssetCheckEvaluation(
+            asset_key=LIVE,
+            check_name=str(result.check_name),
+            passed=result.passed,
+            description=result.description,
+        )
+        for result in results
+        if _is_news(instance, result)
+    ]

@@ -21,6 +21,7 @@ from consdb_pipelines.kpf.fits.contents import (
 )
 
 _END = b"END".ljust(CARD_BYTES)
+_ODD_END = re.compile(rb"END[^A-Z0-9_-]")
 # After a value, which ends in column 30 or for XTENSION in 20: blanks, and perhaps a comment.
 _REST, _LONGER_REST = rb"(?= {50}| {,49}/).{50}", rb"(?= {60}| {,59}/).{60}"
 _NUMBER = rb"= ([ \d]{19}\d)" + _REST
@@ -107,12 +108,14 @@ def _read_header(descriptor: int, start: int) -> bytes | None:
     for blocks in (1, 36, MAX_HEADER_CARDS * CARD_BYTES // BLOCK_BYTES)[0 if start else 1 :]:
         text = os.pread(descriptor, blocks * BLOCK_BYTES, start)
         if start and not any(text[:CARD_BYTES]):
+            if any(os.pread(descriptor, BLOCK_BYTES + 1, start)):
+                raise NotUnderstoodError
             return None
         initials, card = text[::CARD_BYTES], -1
         while (card := initials.find(b"E", card + 1)) >= 0:
             if text.startswith(_END, card * CARD_BYTES):
                 return text[: card * CARD_BYTES]
-            if text.startswith((b"END ", b"END=", b"END\0"), card * CARD_BYTES):
+            if _ODD_END.match(text, card * CARD_BYTES):
                 raise NotUnderstoodError
         if len(text) < blocks * BLOCK_BYTES:
             raise BadFileError(f"is truncated: it ends inside a header, after {start + len(text):,} bytes")
