@@ -13,7 +13,7 @@ from unittest import mock
 
 from benchmarks.measuring import COMMAND
 from consdb_pipelines import postgres
-from consdb_pipelines.kpf import settings
+from consdb_pipelines.kpf import queue, settings
 from consdb_pipelines.kpf.levels import LEVELS, Level
 from consdb_pipelines.local.simulated_kpf import SimulatedObservation, roots_under
 from consdb_pipelines.processes import supervised
@@ -75,12 +75,18 @@ def measure(environment: Mapping[str, str], data_root: Path, seed: int) -> None:
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "cwd": environment["DAGSTER_HOME"]}
     daemon = [Path(sys.executable).with_name("dagster-daemon"), "run", "--workspace", _WORKSPACE]
     with mock.patch.dict(os.environ, environment), ExitStack() as stack:
-        stopwatch = Stopwatch(stack.enter_context(postgres.connect(settings.database())))
+        connection = stack.enter_context(postgres.connect(settings.database()))
+        stopwatch = Stopwatch(connection)
         stack.enter_context(supervised([COMMAND, "tsdb", "watch"], **quiet))
         stack.enter_context(supervised(daemon, **quiet))
         # This one also waits for the daemon to start, so it is not reported.
         deliver(first, Level.L0)
         stopwatch.finish()
+        # The periodic scan may have brought that row, before the batch that must also come.
+        deadline = time.monotonic() + _GIVE_UP_SECONDS
+        while queue.backlog(connection).waiting:
+            assert time.monotonic() < deadline, "no live batch ran"
+            time.sleep(0.1)
         # A batch has just ended, so this is close to the longest wait for the next.
         for observation in burst:
             for level in LEVELS:
