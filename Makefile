@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint bench setup lock
+.PHONY: demo test lint bench setup lock check-deploy
 
 demo: $(INSTALLED)
 	@$(BIN)/consdb-pipelines demo $(ARGS)
@@ -21,10 +21,16 @@ bench: $(INSTALLED)
 
 setup: $(INSTALLED)
 
-# Needs uv. The result holds names and versions only.
+# Needs uv. The results hold names and versions only, and the second only what the other extras add.
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \
 		pyproject.toml -o requirements.lock
+	uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
+		pyproject.toml -c requirements.lock | grep -vxFf requirements.lock > deploy/requirements.lock
+
+check-deploy: $(INSTALLED)
+	$(BIN)/pip install --quiet --no-deps -r deploy/requirements.lock
+	$(BIN)/pytest deploy/checks $(ARGS)
 
 $(INSTALLED): pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11 ...")'

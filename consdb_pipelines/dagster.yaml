@@ -1,4 +1,5 @@
-# The Dagster instance that `demo` and `up` run. They copy this file into DAGSTER_HOME at each start.
+# The Dagster instance. `demo` and `up` copy this file into DAGSTER_HOME at each start, and the image
+# and the chart in deploy/ each add a run launcher to it.
 storage:
   postgres:
     # A postgresql+psycopg2:// URL: Dagster's storage does not work on psycopg 3.
@@ -31,6 +32,20 @@ run_monitoring:
   enabled: true
   max_runtime_seconds: 7200
   free_slots_after_run_end_seconds: 300
+  poll_interval_seconds: 20
+
+# A run whose process died is started again, since every write can be repeated. One that failed stays failed.
+run_retries:
+  enabled: true
+  max_retries: 2
+  retry_on_asset_or_op_failure: false
+
+# Ticks only. defs/history.py prunes runs.
+retention:
+  schedule:
+    purge_after_days: {skipped: 2, success: 14, failure: 14}
+  sensor:
+    purge_after_days: {skipped: 2, success: 14, failure: 14}
 
 telemetry:
   enabled: false

@@ -1,0 +1,1 @@
+../../consdb_pipelines/dagster.yaml
