@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint bench setup lock
+.PHONY: demo test lint bench drills setup lock
 
 demo: $(INSTALLED)
 	@$(BIN)/consdb-pipelines demo $(ARGS)
@@ -18,6 +18,9 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ARGS)
+
+drills: $(INSTALLED)
+	$(BIN)/python -m drills $(ARGS)
 
 setup: $(INSTALLED)
 

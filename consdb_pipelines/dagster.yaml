@@ -26,9 +26,15 @@ concurrency:
 run_queue:
   dequeue_interval_seconds: 1
 
+run_launcher:
+  module: consdb_pipelines.defs.launcher
+  class: WatchfulRunLauncher
+
 # Ends runs that a killed deployment left behind, which would otherwise hold their slots for good.
 run_monitoring:
   enabled: true
+  poll_interval_seconds: 15
+  start_timeout_seconds: 90
   max_runtime_seconds: 7200
   free_slots_after_run_end_seconds: 300
 

@@ -24,7 +24,13 @@ _TIMEOUTS = {
     "keepalives_idle": 60,
     "keepalives_interval": 10,
     "keepalives_count": 6,
+    "tcp_user_timeout": 120_000,
 }
+# The same from the server's side, which would otherwise keep a vanished client's lock.
+_SERVER_PROBES = (
+    "SET tcp_keepalives_idle = {keepalives_idle}; SET tcp_keepalives_interval = {keepalives_interval};"
+    "SET tcp_keepalives_count = {keepalives_count}; SET tcp_user_timeout = {tcp_user_timeout}"
+).format(**_TIMEOUTS)
 
 # What a server says of one row's contents, as opposed to the connection, the role or the query.
 REFUSED_DATA = (psycopg.DataError, psycopg.IntegrityError)
@@ -109,6 +115,7 @@ def advisory_lock(connection: Connection, name: str) -> Iterator[None]:
     While it is held, waiting long for any other lock is an error.
     """
     key = [f"consdb-pipelines:{name}"]
+    connection.execute(_SERVER_PROBES)
     connection.execute("SELECT pg_advisory_lock(hashtextextended(%s, 0))", key)
     try:
         connection.execute(f"SET lock_timeout = '{PATIENCE}'")

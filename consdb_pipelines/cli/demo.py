@@ -22,10 +22,14 @@ from consdb_pipelines.processes import LOOPBACK, free_port, sole_owner
 _SITE_SETTINGS = ("PG", "INSTRUMENTS", "LSST_DB_AUTH", "APDB_", "PPDB_", "SSP_", "TSDB", "KPF_")
 
 
-def run_demo(directory: Path, port: int | None, *, on_cassandra: bool) -> None:
-    # The demo must never reach a database or root that the shell is set up for.
+def forget_site_settings() -> None:
+    """A simulation must never reach a database or root that the shell is set up for."""
     for variable in [name for name in os.environ if name.startswith(_SITE_SETTINGS)]:
         del os.environ[variable]
+
+
+def run_demo(directory: Path, port: int | None, *, on_cassandra: bool) -> None:
+    forget_site_settings()
     with sole_owner(directory), ExitStack() as stack:
         server = stack.enter_context(postgres_server.running(directory / "postgres"))
         days, environment = demo_consdb.prepare(directory / "consdb", server)

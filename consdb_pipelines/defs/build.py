@@ -7,11 +7,12 @@ from consdb_pipelines.defs.consdb import nightly
 from consdb_pipelines.defs.kpf import jobs as kpf
 from consdb_pipelines.defs.partitions import day_obs_partitions
 from consdb_pipelines.defs.prompt_products import cleanup, daily_update, export, replication, verification
+from consdb_pipelines.defs.retries import with_retries
 
 
 def build_definitions() -> dg.Definitions:
     ppdb_nights = day_obs_partitions(settings.ppdb_first_day_obs())
-    return dg.Definitions.merge(
+    merged = dg.Definitions.merge(
         nightly.definitions(),
         replication.definitions(),
         verification.definitions(ppdb_nights),
@@ -22,3 +23,4 @@ def build_definitions() -> dg.Definitions:
         # Starting a process for each step would take longer than most nights' work.
         dg.Definitions(executor=dg.in_process_executor),
     )
+    return with_retries(merged)

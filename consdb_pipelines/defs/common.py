@@ -16,12 +16,8 @@ MAX_TEXT_LENGTH = 1000
 
 # Without the location of workspace.yaml, the job's own pages would not list a run made in process.
 _IN_OUR_LOCATION = {".dagster/repository": "__repository__@consdb_pipelines"}
-_UNFINISHED = [
-    dg.DagsterRunStatus.QUEUED,
-    dg.DagsterRunStatus.NOT_STARTED,
-    dg.DagsterRunStatus.STARTING,
-    dg.DagsterRunStatus.STARTED,
-]
+# A run that was created but never queued is a crashed tick's, and holds nothing back.
+_UNFINISHED = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
 
 
 def run_label(context: dg.AssetExecutionContext) -> str:

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from consdb_pipelines.errors import CannotRunError
@@ -60,13 +61,26 @@ _PROPERTIES = {
 }
 
 
+@dataclass(frozen=True)
+class Member:
+    """A node of a cluster. All use the same ports, and the one at 127.0.0.1 starts first."""
+
+    address: str
+    port: int
+    storage_port: int
+
+
 @contextmanager
-def running(directory: Path, *, heap: str = "1G", with_logins: bool = False) -> Iterator[int]:
+def running(
+    directory: Path, *, heap: str = "1G", with_logins: bool = False, member: Member | None = None
+) -> Iterator[int]:
     """Serve for the length of the block, and yield the port. The one login is cassandra/cassandra."""
     java, jars = _java(), _jars()
     directory = directory.absolute()
     directory.mkdir(parents=True, exist_ok=True)
-    port, storage_port = remembered_port(directory / "port"), free_port()
+    address, port, storage_port = astuple(
+        member or Member(LOOPBACK, remembered_port(directory / "port"), free_port())
+    )
     configuration = {
         "cluster_name": "local",
         "num_tokens": 1,
@@ -75,8 +89,9 @@ def running(directory: Path, *, heap: str = "1G", with_logins: bool = False) -> 
         "authenticator": "PasswordAuthenticator" if with_logins else "AllowAllAuthenticator",
         "commitlog_sync": "periodic",
         "commitlog_sync_period": "10000ms",
-        "listen_address": LOOPBACK,
-        "rpc_address": LOOPBACK,
+        "auto_bootstrap": False,
+        "listen_address": address,
+        "rpc_address": address,
         "storage_port": storage_port,
         "native_transport_port": port,
         "seed_provider": [
@@ -114,7 +129,7 @@ def running(directory: Path, *, heap: str = "1G", with_logins: bool = False) -> 
     log = directory / "server.log"
     with log.open("w") as output, supervised(command, stdout=output, stderr=output, cwd=directory) as process:
         wait_until_ready(
-            process, lambda: accepts_connections(LOOPBACK, port), f"Cassandra did not start: see {log}"
+            process, lambda: accepts_connections(address, port), f"Cassandra did not start: see {log}"
         )
         yield port
 

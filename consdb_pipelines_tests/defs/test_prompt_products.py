@@ -1,5 +1,6 @@
 from datetime import UTC, datetime
 
+import dagster as dg
 import numpy as np
 
 from consdb_pipelines.defs.build import build_definitions
@@ -65,7 +66,10 @@ def test_the_schedule_waits_for_its_last_run_and_does_not_hide_a_broken_connecti
     assert len(tick("ppdb_every_minute", instance)) == 1
     failed = execute("ppdb_replication", instance, raise_on_error=False)
     assert "cannot read APDB_CONFIG" in failed.failure_data_for_node("replicate").error.message
-    instance.create_run_for_job(build_definitions().resolve_job_def("ppdb_replication"))
+    job = build_definitions().resolve_job_def("ppdb_replication")
+    instance.create_run_for_job(job, status=dg.DagsterRunStatus.NOT_STARTED)
+    assert len(tick("ppdb_every_minute", instance)) == 1
+    instance.create_run_for_job(job, status=dg.DagsterRunStatus.STARTED)
     assert tick("ppdb_every_minute", instance) == []
 
 

@@ -1,0 +1,1 @@
+"""Faults under continuous writing, each ending in a comparison with what was written."""
