@@ -1,5 +1,5 @@
 # The Dagster instance. `demo` and `up` copy this file into DAGSTER_HOME at each start, and the image
-# and the chart in deploy/ each add a run launcher to it.
+# and the chart in deploy/ each lay their own run launcher over it.
 storage:
   postgres:
     # A postgresql+psycopg2:// URL: Dagster's storage does not work on psycopg 3.
@@ -27,18 +27,17 @@ concurrency:
 run_queue:
   dequeue_interval_seconds: 1
 
+run_launcher:
+  module: consdb_pipelines.defs.launcher
+  class: WatchfulRunLauncher
+
 # Ends runs that a killed deployment left behind, which would otherwise hold their slots for good.
 run_monitoring:
   enabled: true
+  poll_interval_seconds: 15
+  start_timeout_seconds: 90
   max_runtime_seconds: 7200
   free_slots_after_run_end_seconds: 300
-  poll_interval_seconds: 20
-
-# A run whose process died is started again, since every write can be repeated. One that failed stays failed.
-run_retries:
-  enabled: true
-  max_retries: 2
-  retry_on_asset_or_op_failure: false
 
 # Ticks only. defs/history.py prunes runs.
 retention:

@@ -6,7 +6,7 @@ COPY . .
 RUN python -m venv /opt/venv
 RUN /opt/venv/bin/pip install --no-cache-dir -c requirements.lock -c deploy/requirements.lock ".[celery,kubernetes]"
 RUN mkdir /opt/dagster \
-    && cat consdb_pipelines/dagster.yaml deploy/celery.yaml > /opt/dagster/dagster.yaml \
+    && /opt/venv/bin/python deploy/overlay.py consdb_pipelines/dagster.yaml deploy/celery.yaml > /opt/dagster/dagster.yaml \
     && cp deploy/workspace.yaml /opt/dagster/
 
 FROM python:3.13-slim

@@ -1,6 +1,6 @@
-"""Each domain's definitions, and all of them together. They load with no settings, and reach no server.
+"""Every domain's definitions, together or one at a time. They load with no settings, and reach no server.
 
-A domain's own name no executor, so merging them into a site's definitions changes nothing there.
+Those of one domain name no executor, so that merging them into a site's own changes nothing there.
 """
 
 import dagster as dg
@@ -11,14 +11,29 @@ from consdb_pipelines.defs.consdb import nightly
 from consdb_pipelines.defs.kpf import jobs as kpf
 from consdb_pipelines.defs.partitions import day_obs_partitions
 from consdb_pipelines.defs.prompt_products import cleanup, daily_update, export, replication, verification
+from consdb_pipelines.defs.retries import with_retries
 from consdb_pipelines.kpf import settings as kpf_settings
 
 
+def build_definitions() -> dg.Definitions:
+    # Starting a process for each step would take longer than most nights' work.
+    executor = dg.Definitions(executor=dg.in_process_executor)
+    return with_retries(dg.Definitions.merge(nightly.definitions(), _prompt_products(), _kpf(), executor))
+
+
 def consdb_definitions() -> dg.Definitions:
-    return nightly.definitions()
+    return with_retries(nightly.definitions(), "retry_failed_consdb_nights")
 
 
 def prompt_products_definitions() -> dg.Definitions:
+    return with_retries(_prompt_products(), "retry_failed_ppdb_nights")
+
+
+def kpf_definitions() -> dg.Definitions:
+    return with_retries(_kpf(), "retry_failed_kpf_nights")
+
+
+def _prompt_products() -> dg.Definitions:
     nights = day_obs_partitions(settings.ppdb_first_day_obs())
     return dg.Definitions.merge(
         replication.definitions(),
@@ -30,17 +45,7 @@ def prompt_products_definitions() -> dg.Definitions:
     )
 
 
-def kpf_definitions() -> dg.Definitions:
+def _kpf() -> dg.Definitions:
     return dg.Definitions.merge(
         kpf.definitions(), history.definitions(kpf.LIVE_JOB, kpf_settings.is_configured())
-    )
-
-
-def build_definitions() -> dg.Definitions:
-    return dg.Definitions.merge(
-        consdb_definitions(),
-        prompt_products_definitions(),
-        kpf_definitions(),
-        # Starting a process for each step would take longer than most nights' work.
-        dg.Definitions(executor=dg.in_process_executor),
     )

@@ -44,6 +44,10 @@ volumeMounts:
 concurrency:
   runs:
     max_concurrent_runs: {{ .Values.maxConcurrentRuns }}
+{{- /* A node may have to be added, and the image pulled. */}}
+run_monitoring: {start_timeout_seconds: 600}
+{{- /* A run that lost its pod is started again, since every write can be repeated. */}}
+run_retries: {enabled: true, max_retries: 2, retry_on_asset_or_op_failure: false}
 run_launcher:
   module: dagster_k8s
   class: K8sRunLauncher
