@@ -98,7 +98,20 @@ def quick_reads(connection: Connection) -> Iterator[None]:
     """A transaction of look-ups by key. One that is stuck behind a lock ends in an error, not in silence."""
     with connection.transaction():
         prefer_indexes(connection)
-        connection.execute(f"SET LOCAL statement_timeout = '{PATIENCE}'")
+        # A shorter limit that is already set stands.
+        connection.execute(
+            f"SELECT set_config('statement_timeout', '{PATIENCE}', true)"
+            f" WHERE current_setting('statement_timeout')::interval NOT BETWEEN '1ms' AND '{PATIENCE}'"
+        )
+        yield
+
+
+@contextmanager
+def read_only(connection: Connection, timeout_seconds: float) -> Iterator[None]:
+    """A transaction that cannot write, whatever its role may do, and whose statements have a time limit."""
+    with connection.transaction():
+        milliseconds = round(timeout_seconds * 1000)
+        connection.execute(f"SET TRANSACTION READ ONLY; SET LOCAL statement_timeout = {milliseconds}")
         yield
 
 

@@ -6,6 +6,7 @@ These are plain dataclasses because importing pydantic-settings takes as long as
 
 import math
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -24,6 +25,7 @@ PATH_VARIABLES = (
     "LSST_DB_AUTH",
     "SSP_EXPORT_ROOT",
     "SSP_DROP_ROOT",
+    "CONSDB_ACKNOWLEDGEMENTS",
 )
 DEFAULT_PRUNE_AFTER_DAYS = 3
 # Alert production reads 360 days back.
@@ -168,3 +170,32 @@ def ppdb_first_day_obs() -> int:
 def dagster_storage_url() -> Secret | None:
     url = text("DAGSTER_POSTGRES_URL")
     return Secret(url) if url else None
+
+
+def consdb_acknowledgements() -> str | None:
+    return text("CONSDB_ACKNOWLEDGEMENTS")
+
+
+def query_timeout_seconds() -> float:
+    """For each statement of `serve`."""
+    if (seconds := duration("CONSDB_QUERY_TIMEOUT_SECONDS", 10)) < 0.001:
+        raise UsageError("CONSDB_QUERY_TIMEOUT_SECONDS must be at least 0.001")
+    return seconds
+
+
+def pages_url() -> str | None:
+    """Where a browser finds `serve`."""
+    return _link("CONSDB_PAGES_URL")
+
+
+def dagster_url() -> str | None:
+    """Where a browser finds Dagster's UI."""
+    return _link("CONSDB_DAGSTER_URL")
+
+
+def _link(variable: str) -> str | None:
+    """Pages and run metadata repeat it, so it may hold no login."""
+    url = text(variable)
+    if url and not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./%~-]*)?", url):
+        raise UsageError(f"{variable} must be like http://host:port/path, without a login or a query")
+    return url and url.rstrip("/")

@@ -87,12 +87,17 @@ def check(
         str | None, typer.Option(metavar="LAST", help="Check every night through this one.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the violations as a JSON array.")] = False,
-    strict: Annotated[bool, typer.Option("--strict", help="Exit 3 on a violation.")] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit 3 on a violation that is not acknowledged.")
+    ] = False,
 ) -> None:
-    """Apply the consistency rules, and log one event for each instrument and night. Only reads."""
+    """Apply the consistency rules, and log one event for each instrument and night. Only reads.
+
+    The known gaps in the file CONSDB_ACKNOWLEDGEMENTS are printed, but left out of the event.
+    """
     first = day_obs.parse(day) if day is not None else settings.day("DAY_OBS") or day_obs.last_finished()
     nights = list(product(_days(first, through), selected_instruments()))
-    failed, violations = False, 0
+    failed, alerted, violations = False, False, 0
     connection = None
     with ExitStack() as stack:
         progress = stack.enter_context(progress_bar("checking")) if through else None
@@ -106,10 +111,13 @@ def check(
                 failed = True
                 continue
             alerts.log_report(report)
+            failed |= bool(report.known_gaps.error)
+            alerted |= bool(report.unacknowledged)
             if as_json:
                 # Written as they are found, so that a year of nights needs no more memory than one.
                 for position, violation in enumerate(report.violations, start=violations):
-                    sys.stdout.write((",\n" if position else "[\n") + json.dumps(vars(violation)))
+                    fields = {"instrument": instrument.name, **violation.as_json()}
+                    sys.stdout.write((",\n" if position else "[\n") + json.dumps(fields))
             else:
                 print_report(report)
             violations += len(report.violations)
@@ -117,7 +125,7 @@ def check(
                 progress(done, len(nights))
     if as_json:
         print("\n]" if violations else "[]")
-    raise typer.Exit(Exit.COULD_NOT_RUN if failed else Exit.BAD_DATA if strict and violations else Exit.DONE)
+    raise typer.Exit(Exit.COULD_NOT_RUN if failed else Exit.BAD_DATA if strict and alerted else Exit.DONE)
 
 
 def _days(first: int, last: str | None) -> list[int]:

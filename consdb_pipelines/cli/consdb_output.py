@@ -2,19 +2,15 @@
 
 from collections.abc import Iterable
 
-from consdb_pipelines.consdb.checking import Report, group_by_detail
+from consdb_pipelines.consdb.checking import Report, by_rule, group_by_detail
 from consdb_pipelines.consdb.outcome import Outcome
 from consdb_pipelines.consdb.problems import Problem
 from consdb_pipelines.wording import counted
 
 
 def print_report(report: Report) -> None:
-    night = f"{report.instrument.name} {report.day_obs}"
-    if not report.exposures:
-        print(f"{night}: no exposures")
-        return
-    print(f"{night}: {counted(report.exposures, 'exposure')}, {counted(len(report.violations), 'violation')}")
-    for rule, violations in report.by_rule().items():
+    print(f"{report.instrument.name} {report.day_obs}: {report.summary}")
+    for rule, violations in by_rule(report.violations).items():
         print(f"  {rule}")
         for seq_nums, detail in group_by_detail(violations):
             print(f"    seq_num {seq_nums}: {detail}")

@@ -1,58 +1,98 @@
 """Applying the rules to one instrument's night."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
 from consdb_pipelines import postgres
+from consdb_pipelines.consdb.acknowledgements import KnownGaps
+from consdb_pipelines.consdb.acknowledgements_file import known_gaps
 from consdb_pipelines.consdb.instruments import Instrument
-from consdb_pipelines.consdb.inventory import take_inventory
+from consdb_pipelines.consdb.inventory import Exposure, take_inventory
 from consdb_pipelines.consdb.ranges import format_ranges
 from consdb_pipelines.consdb.rules import rules_for
+from consdb_pipelines.wording import counted
 
 
 @dataclass(frozen=True)
 class Violation:
-    """One rule broken by one exposure. These fields are what `consdb check --json` prints."""
+    """One rule broken by one exposure."""
 
-    instrument: str
     rule: str
     day_obs: int
     seq_num: int
     detail: str
     detectors: list[int]
+    acknowledged: str | None = None  # the reason, for a known gap
+
+    def as_json(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if value is not None}
 
 
 @dataclass(frozen=True)
 class Report:
     instrument: Instrument
     day_obs: int
-    exposures: int
-    violations: list[Violation]  # by rule name, then seq_num
+    inventory: Sequence[Exposure]
+    violations: list[Violation]  # by rule name, then seq_num; known gaps included
+    known_gaps: KnownGaps
 
-    def by_rule(self) -> dict[str, list[Violation]]:
-        """The broken rules only, by name."""
-        grouped: dict[str, list[Violation]] = {}
-        for violation in self.violations:
-            grouped.setdefault(violation.rule, []).append(violation)
-        return grouped
+    @property
+    def exposures(self) -> int:
+        return len(self.inventory)
+
+    @property
+    def unacknowledged(self) -> list[Violation]:
+        return unacknowledged(self.violations)
+
+    @property
+    def summary(self) -> str:
+        if not self.exposures:
+            return "no exposures"
+        alerts = len(self.unacknowledged)
+        known = len(self.violations) - alerts
+        counts = f"{counted(self.exposures, 'exposure')}, {counted(alerts, 'violation')}"
+        return f"{counts}, {counted(known, 'known gap')}" if known else counts
 
 
 def check_night(connection: postgres.Connection, instrument: Instrument, day_obs: int) -> Report:
-    exposures = take_inventory(connection, instrument, day_obs)
-    violations = [
-        Violation(
-            instrument.name, rule.name, day_obs, exposure.seq_num, found.detail, sorted(found.detectors)
-        )
-        for rule in sorted(rules_for(instrument), key=attrgetter("name"))
-        for exposure in exposures
-        if (found := rule.test(instrument, exposure))
-    ]
-    return Report(instrument, day_obs, len(exposures), violations)
+    exposures, gaps = take_inventory(connection, instrument, day_obs), known_gaps(instrument, day_obs)
+    violations = []
+    for rule in sorted(rules_for(instrument), key=attrgetter("name")):
+        for exposure in exposures:
+            if found := rule.test(instrument, exposure):
+                seq_num, detectors = exposure.seq_num, sorted(found.detectors)
+                reason = gaps.reason_for(rule.name, seq_num, detectors)
+                violations.append(Violation(rule.name, day_obs, seq_num, found.detail, detectors, reason))
+    return Report(instrument, day_obs, exposures, violations, gaps)
 
 
-def group_by_detail(violations: list[Violation]) -> list[tuple[str, str]]:
-    """Ranges of seq_nums with the detail that they share, so that one dead raft reads as one fault."""
-    alike: dict[str, list[int]] = {}
+def unacknowledged(violations: Sequence[Violation]) -> list[Violation]:
+    """Those that raise the alert and fail a check."""
+    return [violation for violation in violations if not violation.acknowledged]
+
+
+def by_rule(violations: Sequence[Violation]) -> dict[str, list[Violation]]:
+    grouped: dict[str, list[Violation]] = {}
     for violation in violations:
-        alike.setdefault(violation.detail, []).append(violation.seq_num)
-    return [(format_ranges(seq_nums), detail) for detail, seq_nums in alike.items()]
+        grouped.setdefault(violation.rule, []).append(violation)
+    return grouped
+
+
+def alike(violations: Sequence[Violation]) -> list[list[Violation]]:
+    """Groups that share their detail, so that one dead raft reads as one fault. Known gaps come last."""
+    groups: dict[tuple[str, str | None], list[Violation]] = {}
+    for violation in sorted(violations, key=lambda violation: bool(violation.acknowledged)):
+        groups.setdefault((violation.detail, violation.acknowledged), []).append(violation)
+    return list(groups.values())
+
+
+def group_by_detail(violations: Sequence[Violation]) -> list[tuple[str, str]]:
+    """Ranges of seq_nums, each with its detail and the mark of a known gap."""
+    return [
+        (
+            format_ranges(violation.seq_num for violation in group),
+            group[0].detail + (f" [acknowledged: {reason}]" if (reason := group[0].acknowledged) else ""),
+        )
+        for group in alike(violations)
+    ]

@@ -81,3 +81,11 @@ def recorded(connection: postgres.Connection, instrument: Instrument, day_obs: i
         f"SELECT file, cause FROM {_TABLE} WHERE (instrument, day_obs) = (%s, %s)", [instrument.name, day_obs]
     )
     return sorted(Problem(*row) for row in rows)
+
+
+def files_by_night(connection: postgres.Connection, instruments: Iterable[Instrument]) -> dict[int, int]:
+    """How many files have a problem on record, in each night that has any."""
+    if not FORMAT.is_present(connection):
+        return {}
+    statement = f"SELECT day_obs, count(DISTINCT file) FROM {_TABLE} WHERE instrument = ANY(%s) GROUP BY 1"
+    return dict(connection.execute(statement, [[instrument.name for instrument in instruments]]).fetchall())

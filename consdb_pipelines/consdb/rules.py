@@ -31,6 +31,8 @@ NOT_IMAGING = {"indome", "test"}
 # The mount analysis writes no row for a shorter LATISS exposure.
 LATISS_SHORTEST_ANALYSED_SECONDS = 2
 
+MISSING, FORBIDDEN, MISMATCHED = "missing", "forbidden", "mismatched"
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -46,6 +48,7 @@ class Rule:
     remedy: str
     test: Callable[[Instrument, Exposure], Finding | None]
     instruments: tuple[Instrument, ...] = (LSSTCAM,)
+    detector_fault: str | None = None  # what is wrong with the detectors that a violation names
 
 
 def _ccdexposure_completeness(instrument: Instrument, exposure: Exposure) -> Finding | None:
@@ -156,6 +159,7 @@ RULES = (
         "written again if not. Delete a stray row, its children first.",
         _ccdexposure_completeness,
         (LSSTCAM, LATISS),
+        detector_fault=MISSING,
     ),
     Rule(
         "exposure_id_encoding",
@@ -175,6 +179,7 @@ RULES = (
         "The combined foreign key of schema 1.9.0 prevents this fault.",
         _ccdexposure_key_agreement,
         (LSSTCAM, LATISS),
+        detector_fault=MISMATCHED,
     ),
     Rule(
         "no_guider_products",
@@ -182,6 +187,7 @@ RULES = (
         "No guider has a row in ccdexposure_quicklook or ccdvisit1_quicklook.",
         "Delete the guiders' rows, and remove them from the file or writer that supplied them.",
         _no_guider_products,
+        detector_fault=FORBIDDEN,
     ),
     Rule(
         "exposure_quicklook_coverage",
@@ -206,6 +212,7 @@ RULES = (
         "wavefront detector. cwfs needs only the science detectors.",
         f"{_SUPPLY_ROWS} They come from instrument signature removal.",
         _ccdexposure_quicklook_coverage,
+        detector_fault=MISSING,
     ),
     Rule(
         "ccdvisit1_quicklook_coverage",
@@ -215,6 +222,7 @@ RULES = (
         f"{_SUPPLY_ROWS} Science rows come from single-frame calibration, "
         "and wavefront rows from the Zernike fit.",
         _ccdvisit1_quicklook_coverage,
+        detector_fault=MISSING,
     ),
     Rule(
         "no_calibration_science_products",
@@ -223,6 +231,7 @@ RULES = (
         "Correct the exposure's img_type if it is wrong. Otherwise delete the rows, and remove them "
         "from the file or writer that supplied them.",
         _no_calibration_science_products,
+        detector_fault=FORBIDDEN,
     ),
 )
 

@@ -55,6 +55,8 @@ def night_assets(instrument: Instrument, partitions: dg.DailyPartitionsDefinitio
                 },
                 check_results=[result for result in results if result.asset_key == key],
             )
+        if report.known_gaps.error:
+            raise dg.Failure(report.known_gaps.error)
 
     return night
 

@@ -4,13 +4,14 @@ from typing import Any
 
 import dagster as dg
 
-from consdb_pipelines.consdb.checking import Report, Violation, group_by_detail
+from consdb_pipelines.consdb.checking import Report, Violation, by_rule, group_by_detail, unacknowledged
 from consdb_pipelines.consdb.instruments import Instrument
 from consdb_pipelines.consdb.problems import Problem
 from consdb_pipelines.consdb.ranges import format_ranges
 from consdb_pipelines.consdb.rules import Rule, rules_for
 from consdb_pipelines.consdb.tables import EXPOSURE, TableSpec
 from consdb_pipelines.defs.common import MAX_TEXT_LENGTH, text_table
+from consdb_pipelines.overview import focal_plane, links
 from consdb_pipelines.wording import counted
 
 INPUT_CHECK = "input_files_loaded"
@@ -37,23 +38,33 @@ def check_results(
     report: Report, unloaded: list[Problem], files_read: int | None
 ) -> list[dg.AssetCheckResult]:
     """`files_read` is None when the run only observed."""
-    broken = report.by_rule()
+    broken = by_rule(report.violations)
     results = [_rule_result(report, rule, broken.get(rule.name, [])) for rule in rules_for(report.instrument)]
     return [*results, _input_result(report, unloaded, files_read)]
 
 
 def _rule_result(report: Report, rule: Rule, violations: list[Violation]) -> dg.AssetCheckResult:
-    if not violations:
-        summary = f"No exposure of {report.exposures} breaks this rule."
-        return _unfailed(report, rule.name, rule.table, summary, num_inconsistencies=0)
-    seq_nums = format_ranges(violation.seq_num for violation in violations)
+    failing = unacknowledged(violations)
+    known = [violation for violation in violations if violation.acknowledged]
+    metadata: dict[str, Any] = {"num_inconsistencies": len(failing)}
+    if page := links.night_page(report.instrument, report.day_obs, rule):
+        metadata["report"] = dg.MetadataValue.url(page)
+    if picture := focal_plane.as_markdown(report, rule):
+        metadata["focal_plane"] = dg.MetadataValue.md(picture)
+    for name, listed in (("failing_exposures", failing), ("known_gaps", known)):
+        if listed:
+            metadata[name] = text_table(("seq_num", "detail"), group_by_detail(listed))
+    if not failing:
+        apart = f", apart from {counted(len(known), 'known gap')}" if known else ""
+        summary = f"No exposure of {report.exposures} breaks this rule{apart}."
+        return _unfailed(report, rule.name, rule.table, summary, **metadata)
+    seq_nums = format_ranges(violation.seq_num for violation in failing)
     return _result(
         report,
         rule.name,
         rule.table,
-        f"Broken by {len(violations)} of {report.exposures} exposures: seq_num {seq_nums:.{MAX_TEXT_LENGTH}}",
-        num_inconsistencies=len(violations),
-        failing_exposures=text_table(("seq_num", "detail"), group_by_detail(violations)),
+        f"Broken by {len(failing)} of {report.exposures} exposures: seq_num {seq_nums:.{MAX_TEXT_LENGTH}}",
+        **metadata,
         what_to_do=f"{rule.remedy} {_RUN_AGAIN}",
         full_list=f"INSTRUMENTS={report.instrument.name} consdb-pipelines consdb check {report.day_obs}",
     )
