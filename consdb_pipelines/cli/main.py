@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from consdb_pipelines.cli import apdb, consdb, ppdb, serving, ssp, tsdb
+from consdb_pipelines.cli import apdb, consdb, ppdb, serve, serving, ssp, status, tsdb
 from consdb_pipelines.cli.exits import CANNOT_RUN, Exit, print_error
 from consdb_pipelines.errors import UsageError
 
@@ -19,6 +19,8 @@ app = typer.Typer(
 )
 app.command()(serving.demo)
 app.command()(serving.up)
+app.command()(status.status)
+app.command()(serve.serve)
 app.add_typer(consdb.app, name="consdb")
 app.add_typer(ppdb.app, name="ppdb")
 app.add_typer(apdb.app, name="apdb")

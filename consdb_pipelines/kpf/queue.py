@@ -7,6 +7,9 @@ from consdb_pipelines import postgres
 
 # A file that has not changed for this long is taken to be whole.
 QUIET_SECONDS = 3
+# A dozen missed heartbeats, and twenty missed batches.
+MAX_HEARTBEAT_AGE_SECONDS = 60
+MAX_WAIT_SECONDS = 600
 
 _IS_QUIET = f"changed_at <= now() - interval '{QUIET_SECONDS} seconds'"
 

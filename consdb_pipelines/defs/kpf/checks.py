@@ -9,11 +9,8 @@ from consdb_pipelines import postgres
 from consdb_pipelines.defs.common import text_table
 from consdb_pipelines.kpf import problems, queue
 from consdb_pipelines.kpf.ingestion import Outcome
+from consdb_pipelines.kpf.queue import MAX_HEARTBEAT_AGE_SECONDS, MAX_WAIT_SECONDS
 from consdb_pipelines.wording import counted
-
-# A dozen missed heartbeats, and twenty missed batches.
-MAX_HEARTBEAT_AGE_SECONDS = 60
-MAX_WAIT_SECONDS = 600
 
 FILE_CHECKS = {
     "files_read_in_full": "Every file could be read, and every value fitted its column.",

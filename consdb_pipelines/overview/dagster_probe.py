@@ -1,0 +1,123 @@
+"""What only Dagster's history knows: whether its daemon lives, and when each pipeline last ran.
+
+Its tables are read directly, because importing Dagster would take a good part of the time allowed.
+"""
+
+import json
+import math
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from consdb_pipelines import day_obs, postgres, settings
+from consdb_pipelines.consdb.instruments import selected_instruments
+from consdb_pipelines.errors import CannotRunError
+from consdb_pipelines.overview import links
+from consdb_pipelines.overview.standing import (
+    COMMAND,
+    CONNECTION_LABEL,
+    QUERY_TIMEOUT_SECONDS,
+    Standing,
+    span,
+    when,
+)
+from consdb_pipelines.settings import Database, Secret
+from consdb_pipelines.wording import one_line
+
+# Ten missed heartbeats.
+MAX_DAEMON_SILENCE_SECONDS = 300
+# From the end of a night until its check is overdue.
+CHECK_ALLOWANCE = timedelta(hours=2)
+FAILURES_SHOWN_FOR = timedelta(days=2)
+
+_TSDB_ASSETS = (("kpf", "live_observations"), ("kpf", "tsdb_observations"))
+
+
+def probe(standing: Standing) -> None:
+    with (
+        postgres.connect(_storage(), label=CONNECTION_LABEL) as connection,
+        postgres.read_only(connection, QUERY_TIMEOUT_SECONDS),
+    ):
+        _note_daemon(standing, connection)
+        _note_failed_jobs(standing, connection)
+        successes = {"tsdb": [_materialized(connection, key) for key in _TSDB_ASSETS]}
+        if settings.consdb_is_configured():
+            successes["consdb"] = _note_checks(standing, connection)
+        standing.successes_of_others = _latest(successes)
+
+
+def _storage() -> Database:
+    secret = settings.dagster_storage_url()
+    try:
+        url = urlsplit(secret.revealed if secret else "")
+        # With an @ out of place, part of the password would be taken for a name, and errors repeat names.
+        if not (url.hostname and url.username) or "@" in url.path + url.query + url.fragment:
+            raise ValueError
+        password = Secret(unquote(url.password)) if url.password else None
+        name, options = unquote(url.path.removeprefix("/")), dict(parse_qsl(url.query))
+        return Database(url.hostname, url.port, unquote(url.username), password, name, options)
+    except ValueError:
+        form = "postgresql://user:password@host:5432/database"
+        raise CannotRunError(f"DAGSTER_POSTGRES_URL must be like {form}, percent-encoded") from None
+
+
+def _note_daemon(standing: Standing, connection: postgres.Connection) -> None:
+    # Unlike an event's time, a heartbeat's is stored in the server's zone.
+    [(age,)] = connection.execute(
+        "SELECT extract(epoch FROM now() - max(timestamp)::timestamptz)::float8 FROM daemon_heartbeats"
+    )
+    standing.measure("dagster_daemon_heartbeat_age_seconds", math.inf if age is None else age)
+    if age is None or age > MAX_DAEMON_SILENCE_SECONDS:
+        silence = "has never run" if age is None else f"silent for {span(age)}"
+        standing.note("daemon", f"{silence}, so nothing is scheduled", f"{COMMAND} up")
+    else:
+        standing.note("daemon", f"heard {span(age)} ago")
+
+
+def _note_failed_jobs(standing: Standing, connection: postgres.Connection) -> None:
+    """A run started from an asset's page belongs to no job of ours, and its failure was seen there."""
+    latest = connection.execute(
+        """
+        SELECT DISTINCT ON (pipeline_name) pipeline_name, status, run_id FROM runs
+        WHERE status IN ('SUCCESS', 'FAILURE') AND update_timestamp > now() - %s
+          AND NOT starts_with(pipeline_name, '__')
+        ORDER BY pipeline_name, id DESC
+        """,
+        [FAILURES_SHOWN_FOR],
+    )
+    for job, status, run_id in latest:
+        if status == "FAILURE":
+            run = one_line(f"{settings.dagster_url() or ''}/runs/{run_id}")
+            standing.note(one_line(job), "its last run failed", f"read the log at {run}, then re-execute it")
+
+
+def _note_checks(standing: Standing, connection: postgres.Connection) -> list[datetime | None]:
+    due = day_obs.last_finished(datetime.now(UTC) - CHECK_ALLOWANCE)
+    times = []
+    for instrument in selected_instruments():
+        key = (instrument.name, "exposure")
+        times.append(last := _materialized(connection, key))
+        standing.measure(
+            "last_check_timestamp_seconds", last.timestamp() if last else 0, instrument=instrument.name
+        )
+        if not _materialized(connection, key, due):
+            place = links.dagster_night(instrument, due) or f"{'/'.join(key)} in Dagster"
+            since = f"; the last check was {when(last)}" if last else ""
+            standing.note(instrument.name, f"{due} has not been checked{since}", f"materialize {place}")
+    return times
+
+
+def _materialized(
+    connection: postgres.Connection, key: tuple[str, ...], partition: int | None = None
+) -> datetime | None:
+    row = connection.execute(
+        "SELECT timestamp AT TIME ZONE 'UTC' FROM event_logs"
+        " WHERE asset_key = %(key)s AND dagster_event_type = 'ASSET_MATERIALIZATION'"
+        f" {'AND partition = %(partition)s' if partition else ''} ORDER BY id DESC LIMIT 1",
+        {"key": json.dumps(key), "partition": str(partition)},
+    ).fetchone()
+    return row[0] if row else None
+
+
+def _latest(times: Mapping[str, list[datetime | None]]) -> dict[str, datetime]:
+    return {name: max(known) for name, listed in times.items() if (known := list(filter(None, listed)))}
