@@ -19,7 +19,9 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 pytest.register_assert_rewrite("consdb_pipelines_tests.support.observatory")
-pytest_plugins = [f"consdb_pipelines_tests.support.{name}" for name in ("prompt_fixtures", "drops", "runs")]
+pytest_plugins = [
+    f"consdb_pipelines_tests.support.{name}" for name in ("prompt_fixtures", "drops", "runs", "browser")
+]
 
 _OUR_VARIABLES = (
     *("DB_", "CONSDB_", "DAY_OBS", "INSTRUMENTS", "AWS_", "S3_"),

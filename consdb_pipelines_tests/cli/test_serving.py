@@ -5,38 +5,13 @@ import shutil
 import signal
 import socket
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from consdb_pipelines import postgres
 from consdb_pipelines.local import dagster_services, postgres_server
 from consdb_pipelines.processes import free_port
 from consdb_pipelines_tests.support.command import events, run, service, wait_for
 from consdb_pipelines_tests.support.nights import DAY, select
-from consdb_pipelines_tests.support.requirements import require
-
-QUIET_BROWSER = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
-
-
-@pytest.fixture
-def page():
-    browser_path = next(
-        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-    )
-    require(browser_path, "Chromium is not on PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=browser_path, args=QUIET_BROWSER)
-        opened = browser.new_page(viewport={"width": 1500, "height": 950})
-        opened.set_default_timeout(60_000)
-        expect.set_options(timeout=60_000)
-        yield opened
-        browser.close()
 
 
 def materialize(page, url, asset, partitions):

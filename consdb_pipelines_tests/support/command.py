@@ -81,10 +81,11 @@ class Service:
 
 
 @contextmanager
-def service(log, *arguments):
+def service(log, *arguments, **environment):
     with log.open("w") as output:
         process = subprocess.Popen(
             [COMMAND, *map(str, arguments)],
+            env=os.environ | environment,
             stdout=output,
             stderr=output,
             start_new_session=True,

@@ -48,7 +48,7 @@ def _rule_result(report: Report, rule: Rule, violations: list[Violation]) -> dg.
     known = [violation for violation in violations if violation.acknowledged]
     metadata: dict[str, Any] = {"num_inconsistencies": len(failing)}
     if page := links.night_page(report.instrument, report.day_obs, rule):
-        metadata["report"] = dg.MetadataValue.url(page)
+        metadata["night_page"] = dg.MetadataValue.url(page)
     if picture := focal_plane.as_markdown(report, rule):
         metadata["focal_plane"] = dg.MetadataValue.md(picture)
     for name, listed in (("failing_exposures", failing), ("known_gaps", known)):
