@@ -6,11 +6,11 @@ import random
 import tempfile
 from pathlib import Path
 
-from benchmarks import checking, loading, replication, tsdb
+from benchmarks import checking, http_requests, loading, replication, tsdb
 from consdb_pipelines import postgres
 from consdb_pipelines.local import dagster_services, postgres_server
 
-PARTS = ["checking", "loading", "replication", "tsdb"]
+PARTS = ["checking", "http", "loading", "replication", "tsdb"]
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
 parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
@@ -26,6 +26,8 @@ with tempfile.TemporaryDirectory() as scratch, postgres_server.running(Path(scra
     dagster = dagster_services.prepare_home(Path(scratch, "dagster"), storage)
     if "checking" in options.only:
         checking.measure(server, dagster, options.seed)
+    if "http" in options.only:
+        http_requests.measure(server, Path(scratch), options.seed)
     if "loading" in options.only:
         loading.measure(server, dagster, Path(scratch, "night"), options.exposures, options.seed)
     if "replication" in options.only:

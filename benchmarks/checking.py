@@ -30,7 +30,7 @@ _BARE_CONNECT = (
 
 
 def measure(server: Database, dagster: Mapping[str, str], seed: int) -> None:
-    long, short = (_with_history(server, nights, seed) for nights in (30, 3))
+    long, short = (with_history(server, nights, seed) for nights in (30, 3))
     _compare_rules("nine rules, clean night", long, CLEAN, 0, at_least=6)
     _compare_rules(f"nine rules, {VIOLATIONS} violations", long, FAULTY, VIOLATIONS, at_least=4.5)
     with postgres.connect(long) as thirty, postgres.connect(short) as three:
@@ -61,7 +61,7 @@ def measure(server: Database, dagster: Mapping[str, str], seed: int) -> None:
     _compare_rules("nine rules, layout 1.8.0, 3 nights", short, FAULTY, VIOLATIONS)
 
 
-def _with_history(server: Database, nights: int, seed: int) -> Database:
+def with_history(server: Database, nights: int, seed: int) -> Database:
     database = new_consdb(server, f"history_{nights}")
     with postgres.connect(database) as connection:
         history.fill_history(connection, CLEAN, nights)

@@ -11,7 +11,7 @@ from consdb_pipelines.local.simulated_night import SimulatedNight
 from consdb_pipelines_tests.support.nights import DAY, load
 from consdb_pipelines_tests.support.site import serving
 
-MARKUP = "<img src=x id=planted>"
+MARKUP = "<img/id=planted>"
 DAGSTER = "http://127.0.0.1/dagster"
 RAFT_R14 = range(63, 72)
 GAPS = f"""
