@@ -33,7 +33,9 @@ def probe(standing: Standing) -> None:
                 if not age or report.unacknowledged:
                     _note_night(standing, report)
         standing.backlog = failing
-        standing.note("backlog", f"{counted(failing, 'failing night')} in the last {RECENT_NIGHTS} days")
+        standing.note(
+            "backlog", f"{counted(failing, 'failing night')} among each instrument's last {RECENT_NIGHTS}"
+        )
         _note_rejected_files(standing, problems.files_by_night(connection, instruments))
 
 
@@ -48,12 +50,12 @@ def _note_acknowledgements(standing: Standing) -> None:
 
 
 def _note_night(standing: Standing, report: Report) -> None:
-    name, broken = report.instrument.name, list(by_rule(report.unacknowledged))
+    name, night, broken = report.instrument.name, report.day_obs, list(by_rule(report.unacknowledged))
     text, remedy = report.summary, None
     if broken:
-        text += f" ({broken[0] if len(broken) == 1 else counted(len(broken), 'rule')})"
-        remedy = f"INSTRUMENTS={name} {COMMAND} consdb check {report.day_obs}"
-    standing.note(f"{name} {report.day_obs}", text, remedy, f"nights/{name}/{report.day_obs}")
+        text += f"; {broken[0]} fails" if len(broken) == 1 else f"; {len(broken)} rules fail"
+        remedy = f"{COMMAND} consdb check {night}  # then `consdb ingest` the rows, or acknowledge"
+    standing.note(f"{name} {night}", text, remedy, f"nights/{name}/{night}")
 
 
 def _measure(standing: Standing, report: Report) -> None:
@@ -74,5 +76,5 @@ def _note_rejected_files(standing: Standing, files: dict[int, int]) -> None:
     standing.note(
         "rejected files",
         f"{standing.rejected} in {counted(len(files), 'night')}, the latest {max(files)}",
-        f"{COMMAND} consdb ingest {max(files)}",
+        f"{COMMAND} consdb ingest {max(files)}  # names them; mend each, and repeat",
     )

@@ -40,6 +40,7 @@ def probe(standing: Standing) -> None:
     ):
         _note_daemon(standing, connection)
         _note_failed_jobs(standing, connection)
+        _note_failed_ticks(standing, connection)
         successes = {"tsdb": [_materialized(connection, key) for key in _TSDB_ASSETS]}
         if settings.consdb_is_configured():
             successes["consdb"] = _note_checks(standing, connection)
@@ -89,6 +90,24 @@ def _note_failed_jobs(standing: Standing, connection: postgres.Connection) -> No
         if status == "FAILURE":
             run = one_line(f"{settings.dagster_url() or ''}/runs/{run_id}")
             standing.note(one_line(job), "its last run failed", f"read the log at {run}, then re-execute it")
+
+
+def _note_failed_ticks(standing: Standing, connection: postgres.Connection) -> None:
+    """A schedule or sensor that crashes starts no run, so no run fails."""
+    failed = connection.execute(
+        """
+        SELECT tick_body::json ->> 'job_name' FROM (SELECT DISTINCT selector_id FROM job_ticks) AS each,
+        LATERAL (
+            SELECT status, timestamp, tick_body FROM job_ticks
+            WHERE selector_id = each.selector_id AND status <> 'STARTED' ORDER BY timestamp DESC LIMIT 1
+        ) AS latest
+        WHERE status = 'FAILURE' AND timestamp > now() - %s ORDER BY 1
+        """,
+        [FAILURES_SHOWN_FOR],
+    )
+    for (name,) in failed:
+        place = f"{settings.dagster_url() or ''}/automation"
+        standing.note(one_line(name), "its last tick failed", f"read the tick's error under {place}")
 
 
 def _note_checks(standing: Standing, connection: postgres.Connection) -> list[datetime | None]:

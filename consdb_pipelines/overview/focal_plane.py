@@ -121,7 +121,7 @@ def _raft(raft: str) -> str:
 
 
 def _legend(counts: Tally, low: int, high: int) -> str:
-    entries: list[tuple[Sequence[str], str]] = [((SOUND,), f"never {counts.fault}")]
+    entries: list[tuple[Sequence[str], str]] = [((SOUND,), f"not {counts.fault}")]
     if high:
         shades, since = (SHADES, f"{low} to ") if high > low else (SHADES[-1:], "")
         entries.append((shades, f"{counts.fault} in {since}{counted(high, 'exposure')}"))

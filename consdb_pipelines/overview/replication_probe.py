@@ -58,7 +58,8 @@ def _note_quarantine(standing: Standing, held: quarantine.Counts) -> None:
     standing.rejected = held.rows
     standing.measure("replication_waiting_updates", held.updates)
     # An update is applied by itself when its row arrives.
-    standing.note("rejected rows", str(held), f"{COMMAND} ppdb quarantine" if held.rows else None)
+    remedy = f"{COMMAND} ppdb quarantine  # then `retry` or `dismiss`" if held.rows else None
+    standing.note("rejected rows", str(held), remedy)
 
 
 def _note_solar_system(standing: Standing, ppdb: Ppdb) -> None:

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from consdb_pipelines import settings
+
 COMMAND = "consdb-pipelines"
 QUERY_TIMEOUT_SECONDS = 10
 CONNECTION_LABEL = "consdb-pipelines status"
@@ -62,8 +64,10 @@ class Standing:
     def last_success_text(self) -> str | None:
         if self.last_success:
             return when(self.last_success)
-        # Dagster's own successes are those of the others.
-        return "none on record" if self.reachable and self.name != "dagster" else None
+        if not self.reachable or self.name == "dagster":
+            return None
+        in_dagster = self.name != "replication" and not settings.dagster_storage_url()
+        return "unknown without DAGSTER_POSTGRES_URL" if in_dagster else "none on record"
 
     def note(self, subject: str, text: str, remedy: str | None = None, page: str | None = None) -> None:
         self.findings.append(Finding(subject, text, remedy, page))

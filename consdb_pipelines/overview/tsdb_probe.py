@@ -50,7 +50,7 @@ def _note_queue(standing: Standing, connection: postgres.Connection) -> None:
     standing.note(
         "lag",
         wait if backlog.waiting else "none",
-        f"{COMMAND} up, whose job kpf_live drains the queue"
+        f"{COMMAND} up  # its job kpf_live drains the queue"
         if backlog.longest_wait_seconds > queue.MAX_WAIT_SECONDS
         else None,
     )
@@ -70,5 +70,7 @@ def _note_files(standing: Standing, connection: postgres.Connection) -> None:
         standing.note(
             "lost files" if are_lost else "rejected files",
             f"{files} in {counted(nights, 'night')}, the latest {latest}",
-            f"{COMMAND} tsdb {'forget' if are_lost else 'ingest'} {latest}",
+            f"{COMMAND} tsdb forget {latest}  # unless they can be restored"
+            if are_lost
+            else f"{COMMAND} tsdb ingest {latest}  # names them; mend each, and repeat",
         )

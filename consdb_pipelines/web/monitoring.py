@@ -57,7 +57,7 @@ def survey(surveyor: Surveyor) -> list[Standing]:
 
 
 class CountRequests:
-    """ASGI middleware. Requests are labelled by handler, as paths are without number."""
+    """ASGI middleware. Requests are labelled by handler, since there is no end of paths."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app

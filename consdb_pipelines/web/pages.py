@@ -9,7 +9,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 
 from consdb_pipelines import day_obs
 from consdb_pipelines.consdb import browsing, problems
-from consdb_pipelines.consdb.checking import by_rule
+from consdb_pipelines.consdb.checking import by_rule, unacknowledged
 from consdb_pipelines.consdb.instruments import LSSTCAM, selected_instruments
 from consdb_pipelines.consdb.rules import MISSING, rules_for
 from consdb_pipelines.overview import focal_plane
@@ -64,6 +64,7 @@ async def calendar_page(
         earlier=day_obs.shift(days[0], -1),
         later=day_obs.shift(days[-1], 1),
         tonight=tonight,
+        rejected=await consdb.read(lambda connection: problems.files_by_night(connection, [instrument])),
         reports={night: await consdb.check(instrument, night) for night in nights},
     )
 
@@ -78,6 +79,7 @@ async def night_page(
     if rule and rule not in [each.name for each in rules]:
         raise HTTPException(404, f"{instrument.name} has no rule {rule}")
     report = await consdb.check(instrument, day)
+    broken = by_rule(report.violations)
     chosen = [each for each in rules if each.name == rule and each.detector_fault]
     drawn = chosen or [each for each in rules if each.detector_fault == MISSING]
     return render(
@@ -86,8 +88,12 @@ async def night_page(
         instrument=instrument,
         report=report,
         rules=rules,
-        broken=by_rule(report.violations),
-        asked_for=rule,
+        broken=broken,
+        # The rule that was asked for comes first, and then the most often broken.
+        broken_rules=sorted(
+            (each for each in rules if each.name in broken),
+            key=lambda each: (each.name != rule, -len(unacknowledged(broken[each.name]))),
+        ),
         drawn_rule=chosen[0].name if chosen else None,
         plane=focal_plane.tally(report, drawn) if instrument is LSSTCAM else None,
         strip=strip.Strip(report),

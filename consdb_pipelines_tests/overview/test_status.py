@@ -9,7 +9,9 @@ from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 import pytest
+from dagster._core.scheduler.instigation import InstigatorType, TickData, TickStatus
 from dagster._daemon.types import DaemonHeartbeat
+from dagster._utils.error import SerializableErrorInfo
 from prometheus_client import generate_latest
 
 from consdb_pipelines import day_obs, postgres, settings
@@ -57,8 +59,8 @@ def test_consdb_needs_attention_until_its_files_are_mended(connection, tmp_path,
     assert (screen.returncode, len(screen.stdout.splitlines()) <= 24) == (3, True)
     for text in (
         "ConsDB: needs attention",
-        f"! latiss {day}   2 exposures, 1 violation (exposure_quicklook_coverage)",
-        f"-> INSTRUMENTS=latiss consdb-pipelines consdb check {day}",
+        f"! latiss {day}   2 exposures, 1 violation; exposure_quicklook_coverage fails",
+        f"-> consdb-pipelines consdb check {day}",
         "KPF TSDB: not configured",
     ):
         assert text in screen.stdout
@@ -69,7 +71,7 @@ def test_consdb_needs_attention_until_its_files_are_mended(connection, tmp_path,
     assert (metrics["violations", "lsstcam", "no_guider_products"], metrics["exposures", "latiss"]) == (0, 2)
 
     night.write_quicklook(EXPOSURE_QUICKLOOK, [(1,), (2,)])
-    assert run(*shlex.split(remedies["rejected files"])[1:]).returncode == 0
+    assert run(*shlex.split(remedies["rejected files"], comments=True)[1:]).returncode == 0
     mended = run("status", "--json")
     report = json.loads(mended.stdout)
     assert (mended.returncode, report["needs_attention"]) == (0, False)
@@ -160,11 +162,19 @@ def test_the_tsdb_shows_its_watcher_its_queue_and_its_files(connection, database
     _, remedies, metrics = look("tsdb")
     assert list(remedies) == ["watcher", "lag", "rejected files", "lost files"]
     assert (remedies["lost files"], metrics["rejected", "tsdb"]) == (
-        "consdb-pipelines tsdb forget 20240422",
+        "consdb-pipelines tsdb forget 20240422  # unless they can be restored",
         2,
     )
     ages = [metrics["tsdb_queue_age_seconds",], metrics["tsdb_watcher_heartbeat_age_seconds",]]
     assert ages == pytest.approx([3600, 120], abs=30)
+
+
+def record_tick(instance, status, **details):
+    """As the daemon would, which takes too long to start here."""
+    tick = TickData(
+        "origin", "a_sensor", InstigatorType.SENSOR, status, time.time(), selector_id="one", **details
+    )
+    instance.create_tick(tick)
 
 
 def test_dagsters_history_gives_the_last_check_and_what_has_stopped(server, database, tmp_path, monkeypatch):
@@ -182,11 +192,13 @@ def test_dagsters_history_gives_the_last_check_and_what_has_stopped(server, data
         with monkeypatch.context() as broken:
             broken.setenv("DB_NAME", "absent")
             assert not execute("consdb_night", instance, **options).success
+        record_tick(instance, TickStatus.FAILURE, error=SerializableErrorInfo("a crash", [], None))
         _, remedies, metrics = look("dagster")
-        assert list(remedies) == ["daemon", "consdb_night", "latiss"]
+        assert list(remedies) == ["daemon", "consdb_night", "a_sensor", "latiss"]
         assert metrics["last_check_timestamp_seconds", "latiss"] == 0
 
         assert execute("consdb_night", instance, **options).success
+        record_tick(instance, TickStatus.SKIPPED)
         instance.add_daemon_heartbeat(DaemonHeartbeat(time.time() - 40, "SCHEDULER", "one"))
     _, remedies, metrics = look("dagster")
     assert (remedies, metrics["dagster_daemon_heartbeat_age_seconds",]) == ({}, pytest.approx(50, abs=15))

@@ -42,7 +42,13 @@ def test_from_the_calendar_to_a_dead_raft_and_one_of_its_exposures(browser, site
     expect(browser.get_by_role("heading")).to_have_text("lsstcam May 2026")
     cells = [browser.locator(f"#night-{day}") for day in range(DAY - 1, DAY + 3)]
     assert [cell.get_attribute("class") for cell in cells] == ["good", "bad", "none", "known"]
-    assert cells[1].inner_text().split("\n") == ["19", "5 violations", "1 known gap", "6 exposures"]
+    assert cells[1].inner_text().split("\n") == [
+        "19",
+        "5 violations",
+        "1 known gap",
+        "6 exposures",
+        "1 rejected file",
+    ]
     tuesday = browser.get_by_text("Tue", exact=True).bounding_box()
     assert 0 <= cells[1].bounding_box()["x"] - tuesday["x"] < 10
 
