@@ -1,6 +1,8 @@
 """The entry point."""
 
+import io
 import sys
+from typing import cast
 
 import typer
 
@@ -29,6 +31,8 @@ app.add_typer(tsdb.app, name="tsdb")
 
 
 def main() -> None:
+    # Results quote people's text, which the locale may have no way to write.
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     try:
         app()
     except UsageError as error:

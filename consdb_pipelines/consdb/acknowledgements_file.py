@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -86,10 +87,19 @@ def _load(content: bytes) -> tuple[str, dict[str, Any]]:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise BadFileError(f"line {line}: this is not UTF-8, so save the file in that encoding") from None
     except (ValueError, RecursionError) as error:
-        cause, _, place = str(error).partition(" (at ")
-        found = re.match(r"line (\d+)", place)
-        line = int(found[1]) if found else text.rstrip().count("\n") + 1
-        raise BadFileError(f"line {line}: this is not TOML ({cause})") from None
+        raise BadFileError(_syntax_fault(text, error)) from None
+
+
+def _syntax_fault(text: str, error: Exception) -> str:
+    cause, _, place = str(error).partition(" (at ")
+    if not (found := re.match(r"line (\d+), column (\d+)", place)):
+        last = text.rstrip().count("\n") + 1
+        return f"line {last}: this is not TOML ({cause})"
+    line, column = map(int, found.groups())
+    # Pasted text brings spaces and quotes that look right and are not.
+    if not (character := text.split("\n")[line - 1][column - 1 : column]).isascii():
+        cause += f", at a {unicodedata.name(character, 'stray character').lower()}"
+    return f"line {line}: this is not TOML ({cause})"
 
 
 def _statements(text: str) -> Iterator[tuple[int, dict[str, Any]]]:

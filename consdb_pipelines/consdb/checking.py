@@ -80,11 +80,14 @@ def by_rule(violations: Sequence[Violation]) -> dict[str, list[Violation]]:
 
 
 def alike(violations: Sequence[Violation]) -> list[list[Violation]]:
-    """Groups that share their detail, so that one dead raft reads as one fault. Known gaps come last."""
+    """Groups that share their detail, so that one dead raft reads as one fault.
+
+    The largest come first, as a list may be cut short, and known gaps last.
+    """
     groups: dict[tuple[str, str | None], list[Violation]] = {}
-    for violation in sorted(violations, key=lambda violation: bool(violation.acknowledged)):
+    for violation in violations:
         groups.setdefault((violation.detail, violation.acknowledged), []).append(violation)
-    return list(groups.values())
+    return sorted(groups.values(), key=lambda group: (bool(group[0].acknowledged), -len(group)))
 
 
 def group_by_detail(violations: Sequence[Violation]) -> list[tuple[str, str]]:

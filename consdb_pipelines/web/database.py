@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar, cast
 
@@ -22,6 +23,8 @@ POOL_SIZE = 8
 QUEUE_SECONDS = 20
 READINESS_SECONDS = 2
 _LABEL = "consdb-pipelines serve"
+# Without this, a query sent to a host that has vanished holds its connection for a quarter of an hour.
+_OPTIONS = {"tcp_user_timeout": "20000"}
 
 _Result = TypeVar("_Result")
 _log = stderr_logger("consdb_pipelines.web")
@@ -42,7 +45,7 @@ class ConsDb:
         # This pool connects in the caller's thread, so both an outage and its end show at once.
         self._engine = database and sqlalchemy.create_engine(
             "postgresql+psycopg://",
-            creator=partial(postgres.connect, database, label=_LABEL),
+            creator=partial(postgres.connect, replace(database, options=_OPTIONS), label=_LABEL),
             isolation_level="AUTOCOMMIT",
             pool_size=POOL_SIZE + 1,
             max_overflow=0,

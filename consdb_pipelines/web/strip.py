@@ -1,13 +1,13 @@
 """Laying out a night's exposures side by side, with a lane for their types and one for each rule."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import count, groupby
 from typing import NamedTuple
 
 from consdb_pipelines.consdb.checking import Report, Violation
 from consdb_pipelines.consdb.rules import CALIBRATION, ON_SKY, ON_SKY_SCIENCE
 
-_TICKS = 12
+_MAX_TICKS = 14
 KINDS = {
     "science": "science, acq",
     "sky": "other on-sky",
@@ -36,9 +36,11 @@ class Strip:
     def types(self) -> Iterator[Stretch]:
         return self._stretches([_kind(exposure.img_type) for exposure in self._exposures])
 
-    def lane(self, violations: Sequence[Violation]) -> Iterator[Stretch]:
+    def lane(self, violations: Sequence[Violation]) -> list[Stretch]:
+        """Known gaps first, so that violations are drawn over them."""
         looks = {violation.seq_num: "known" if violation.acknowledged else "bad" for violation in violations}
-        return self._stretches([looks.get(exposure.seq_num, "") for exposure in self._exposures])
+        stretches = self._stretches([looks.get(exposure.seq_num, "") for exposure in self._exposures])
+        return sorted(stretches, key=lambda stretch: stretch.look == "bad")
 
     def columns(self) -> Iterator[Stretch]:
         """One for each exposure, whose look is its type."""
@@ -46,7 +48,10 @@ class Strip:
             yield self._stretch(place, place, exposure.img_type or "no img_type")
 
     def ticks(self) -> list[Stretch]:
-        return list(self.columns())[:: len(self._exposures) // _TICKS + 1]
+        """At round places, which are round seq_nums unless the night has gaps."""
+        steps = (digit * 10**power for power in count() for digit in (1, 2, 5))
+        step = next(step for step in steps if step * _MAX_TICKS >= len(self._exposures))
+        return list(self.columns())[step - 1 :: step]
 
     def _stretches(self, looks: Sequence[str]) -> Iterator[Stretch]:
         for look, group in groupby(range(len(looks)), looks.__getitem__):

@@ -55,8 +55,9 @@ def night_with_gaps(connection, tmp_path, monkeypatch):
 
 
 def test_known_gaps_leave_the_alert_and_stay_in_the_report(night_with_gaps, gaps):
-    gaps.write_text(entry() + VISIT_ROW_ENTRY)
-    result = run("consdb", "check", DAY, "--strict")
+    gaps.write_text(entry() + VISIT_ROW_ENTRY.replace("R22 is off", "Pach\\u00f3n"))
+    result = run("consdb", "check", DAY, "--strict", PYTHONIOENCODING="ascii")
+    assert "no visit1_quicklook row [acknowledged: Pach\\xf3n]" in result.stdout
     # Exposure 3 also lacks a detector that nobody expected.
     assert (result.returncode, events(result.stderr)) == (
         3,
@@ -151,6 +152,8 @@ def test_spellings(key, spellings):
         (entry(rule=f'"{VISIT_ROW}"'), 5, "about whole exposures"),
         (entry(reason='" "'), 6, "say why"),
         (entry(reason="unquoted"), 6, "not TOML"),
+        (entry(reason="\u201cpasted\u201d"), 6, "not TOML (Invalid value, at a left double quotation mark)"),
+        (entry(days=f"\xa0{DAY}"), 4, "not TOML (Invalid value, at a no-break space)"),
         (entry(reason='"""never closed'), 6, "not TOML"),
         *[(entry(seq_nums=value), 7, "seq_nums: ") for value in ("true", 1.5, -1, '"1,,2"', "[[1]]")],
         (entry(expiry="2026-06-30"), 7, "'expiry' is none of"),

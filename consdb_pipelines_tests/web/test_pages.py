@@ -59,8 +59,8 @@ def test_from_the_calendar_to_a_dead_raft_and_one_of_its_exposures(browser, site
     assert (raft["x"] > centre["x"], raft["y"] > centre["y"]) == (True, True)
     marks = browser.locator(f"[data-rule={COVERAGE}] rect").all()
     assert [(mark.get_attribute("class"), mark.get_attribute("data-seq-nums")) for mark in marks] == [
-        ("bad", "2-4"),
         ("known", "6-6"),
+        ("bad", "2-4"),
     ]
     check = browser.locator(f"#{COVERAGE}").get_by_role("link", name="Check in Dagster")
     assert check.get_attribute("href") == (
@@ -75,7 +75,7 @@ def test_from_the_calendar_to_a_dead_raft_and_one_of_its_exposures(browser, site
     assert coloured(browser) == {SHADES[-1]: [189]}
 
     browser.evaluate("scrollTo(0, 0)")
-    stretch = marks[0].bounding_box()
+    stretch = marks[1].bounding_box()
     browser.mouse.click(stretch["x"] + stretch["width"] - 5, stretch["y"] + 5)
     browser.wait_for_url(f"**/{DAY}/4")
     assert coloured(browser) == {SHADES[-1]: [0, *RAFT_R14]}
