@@ -13,6 +13,8 @@ HEAVY = {"pandas", "astropy", "pyarrow", "numpy", "felis", "rattler", "cassandra
         ("consdb_pipelines.definitions", HEAVY),
         ("consdb_pipelines.consdb.ingestion", {"dagster", "astropy", "pandas"}),
         ("consdb_pipelines.prompt_products.config", {"dagster"}),
+        ("consdb_pipelines.web.server", HEAVY | {"dagster"}),
+        ("consdb_pipelines.overview.tsdb_probe", HEAVY | {"dagster"}),
     ],
 )
 def test_start_up_imports_nothing_slow(module, unwanted):

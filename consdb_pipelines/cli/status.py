@@ -1,5 +1,6 @@
 """`consdb-pipelines status`"""
 
+import gc
 import json
 import os
 import sys
@@ -26,6 +27,8 @@ def status(
     """
     from consdb_pipelines.overview.survey import Surveyor
 
+    # Collecting garbage would take a third of the time spent importing, in a process about to end.
+    gc.disable()
     standings = Surveyor().survey(timeout)
     needs_attention = any(standing.needs_attention for standing in standings)
     if as_json:

@@ -57,7 +57,7 @@ class _Inquiry(threading.Thread):
         standing = copy.deepcopy(self.standing)
         if unfinished:
             standing.error = (
-                f"{standing.server} did not answer in time. Check that it is up, and {standing.to_configure}"
+                f"{standing.server} did not answer in time. Check the settings, and that it is up"
             )
         return standing
 

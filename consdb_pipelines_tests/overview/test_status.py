@@ -6,6 +6,7 @@ import shlex
 import socket
 import time
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import dagster as dg
 import pytest
@@ -23,7 +24,7 @@ from consdb_pipelines.kpf.levels import Level
 from consdb_pipelines.local import dagster_services, postgres_server
 from consdb_pipelines.local.simulated_night import SimulatedNight
 from consdb_pipelines.overview.dagster_probe import CHECK_ALLOWANCE
-from consdb_pipelines.overview.metrics import Gauges
+from consdb_pipelines.overview.metrics import GAUGES, Gauges
 from consdb_pipelines.overview.survey import Surveyor
 from consdb_pipelines.prompt_products import quarantine
 from consdb_pipelines_tests.support.command import run
@@ -255,3 +256,8 @@ def test_surveys_share_a_probe_that_hangs(connection, database):
         waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = %s"
         assert observer.execute(waiting, [database.name]).fetchone() == (1,)
     assert surveyor.survey(60)[0].reachable
+
+
+def test_the_manual_names_every_gauge():
+    manual = (Path(__file__).parents[2] / "docs/status.md").read_text()
+    assert [name for name in GAUGES if f"`{name}`" not in manual] == []
