@@ -2,14 +2,14 @@
 
 from collections import Counter
 
-from consdb_pipelines import day_obs, postgres, settings
+from consdb_pipelines import day_obs, settings
 from consdb_pipelines.consdb import problems
 from consdb_pipelines.consdb.acknowledgements_file import read_acknowledgements
 from consdb_pipelines.consdb.checking import Report, by_rule, check_night
 from consdb_pipelines.consdb.instruments import selected_instruments
 from consdb_pipelines.consdb.rules import rules_for
 from consdb_pipelines.errors import BadFileError
-from consdb_pipelines.overview.standing import COMMAND, CONNECTION_LABEL, QUERY_TIMEOUT_SECONDS, Standing
+from consdb_pipelines.overview.standing import COMMAND, Standing, reading
 from consdb_pipelines.wording import counted
 
 # On a Monday, the whole weekend.
@@ -19,10 +19,7 @@ RECENT_NIGHTS = 3
 def probe(standing: Standing) -> None:
     _note_acknowledgements(standing)
     last, instruments = day_obs.last_finished(), selected_instruments()
-    with (
-        postgres.connect(settings.consdb_database(), label=CONNECTION_LABEL) as connection,
-        postgres.read_only(connection, QUERY_TIMEOUT_SECONDS),
-    ):
+    with reading(settings.consdb_database()) as connection:
         failing = 0
         for instrument in instruments:
             for age in range(RECENT_NIGHTS):

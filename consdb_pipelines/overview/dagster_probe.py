@@ -13,14 +13,7 @@ from consdb_pipelines import day_obs, postgres, settings
 from consdb_pipelines.consdb.instruments import selected_instruments
 from consdb_pipelines.errors import CannotRunError
 from consdb_pipelines.overview import links
-from consdb_pipelines.overview.standing import (
-    COMMAND,
-    CONNECTION_LABEL,
-    QUERY_TIMEOUT_SECONDS,
-    Standing,
-    span,
-    when,
-)
+from consdb_pipelines.overview.standing import COMMAND, Standing, reading, span, when
 from consdb_pipelines.settings import Database, Secret
 from consdb_pipelines.wording import one_line
 
@@ -34,10 +27,7 @@ _TSDB_ASSETS = (("kpf", "live_observations"), ("kpf", "tsdb_observations"))
 
 
 def probe(standing: Standing) -> None:
-    with (
-        postgres.connect(_storage(), label=CONNECTION_LABEL) as connection,
-        postgres.read_only(connection, QUERY_TIMEOUT_SECONDS),
-    ):
+    with reading(_storage()) as connection:
         _note_daemon(standing, connection)
         _note_failed_jobs(standing, connection)
         _note_failed_ticks(standing, connection)

@@ -2,15 +2,8 @@
 
 from datetime import UTC, datetime
 
-from consdb_pipelines import day_obs, postgres, settings
-from consdb_pipelines.overview.standing import (
-    COMMAND,
-    CONNECTION_LABEL,
-    QUERY_TIMEOUT_SECONDS,
-    Standing,
-    span,
-    when,
-)
+from consdb_pipelines import day_obs, settings
+from consdb_pipelines.overview.standing import COMMAND, CONNECTION_LABEL, Standing, reading, span, when
 from consdb_pipelines.prompt_products import quarantine
 from consdb_pipelines.prompt_products.backlog import Backlog, survey
 from consdb_pipelines.prompt_products.config import open_apdb, read_ppdb_config
@@ -23,10 +16,7 @@ from consdb_pipelines.wording import counted
 def probe(standing: Standing) -> None:
     standing.server = "the PPDB"
     config, waits = read_ppdb_config(), settings.replication_waits()
-    with (
-        postgres.connect(config.database, label=CONNECTION_LABEL) as connection,
-        postgres.read_only(connection, QUERY_TIMEOUT_SECONDS),
-    ):
+    with reading(config.database) as connection:
         ppdb = Ppdb(connection, config.schema)
         [(standing.last_success,)] = connection.execute("SELECT max(read_at) FROM pipelines_ledger")
         _note_quarantine(standing, quarantine.count(ppdb, quarantine.Selection()))

@@ -1,10 +1,12 @@
 """How one domain stands: what `status` prints, the front page shows and the metrics export."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from consdb_pipelines import settings
+from consdb_pipelines import postgres, settings
 
 COMMAND = "consdb-pipelines"
 QUERY_TIMEOUT_SECONDS = 10
@@ -74,6 +76,15 @@ class Standing:
 
     def measure(self, metric: str, value: float, **labels: str) -> None:
         self.samples.append(Sample(metric, value, labels))
+
+
+@contextmanager
+def reading(database: settings.Database) -> Iterator[postgres.Connection]:
+    with (
+        postgres.connect(database, label=CONNECTION_LABEL) as connection,
+        postgres.read_only(connection, QUERY_TIMEOUT_SECONDS),
+    ):
+        yield connection
 
 
 def span(seconds: float) -> str:

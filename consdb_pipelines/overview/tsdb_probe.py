@@ -5,22 +5,12 @@ import math
 from consdb_pipelines import postgres
 from consdb_pipelines.kpf import queue, scan, schema, settings
 from consdb_pipelines.kpf.problems import Kind
-from consdb_pipelines.overview.standing import (
-    COMMAND,
-    CONNECTION_LABEL,
-    QUERY_TIMEOUT_SECONDS,
-    Standing,
-    span,
-    when,
-)
+from consdb_pipelines.overview.standing import COMMAND, Standing, reading, span, when
 from consdb_pipelines.wording import counted, one_line
 
 
 def probe(standing: Standing) -> None:
-    with (
-        postgres.connect(settings.database(), label=CONNECTION_LABEL) as connection,
-        postgres.read_only(connection, QUERY_TIMEOUT_SECONDS),
-    ):
+    with reading(settings.database()) as connection:
         schema.require_bookkeeping(connection)
         _note_watcher(standing, queue.heartbeat(connection))
         _note_queue(standing, connection)
