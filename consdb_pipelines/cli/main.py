@@ -1,10 +1,12 @@
 """The entry point."""
 
+import io
 import sys
+from typing import cast
 
 import typer
 
-from consdb_pipelines.cli import apdb, consdb, ppdb, serving, ssp, tsdb
+from consdb_pipelines.cli import apdb, consdb, ppdb, serve, serving, ssp, status, tsdb
 from consdb_pipelines.cli.exits import CANNOT_RUN, Exit, print_error
 from consdb_pipelines.errors import UsageError
 
@@ -19,6 +21,8 @@ app = typer.Typer(
 )
 app.command()(serving.demo)
 app.command()(serving.up)
+app.command()(status.status)
+app.command()(serve.serve)
 app.add_typer(consdb.app, name="consdb")
 app.add_typer(ppdb.app, name="ppdb")
 app.add_typer(apdb.app, name="apdb")
@@ -27,6 +31,8 @@ app.add_typer(tsdb.app, name="tsdb")
 
 
 def main() -> None:
+    # Results quote people's text, which the locale may have no way to write.
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     try:
         app()
     except UsageError as error:
