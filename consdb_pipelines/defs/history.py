@@ -41,7 +41,7 @@ def definitions(job_name: str, is_configured: bool) -> dg.Definitions:
     name = f"prune_{job_name}_history"
     description = f"Deletes Dagster's record of runs of {job_name} older than DAGSTER_HISTORY_DAYS."
 
-    @dg.op(name=f"delete_old_{job_name}_runs", out={})
+    @dg.op(name=f"delete_old_{job_name}_runs")
     def delete_old_runs(context: dg.OpExecutionContext) -> None:
         with plain_failures():
             days = settings.duration("DAGSTER_HISTORY_DAYS", DEFAULT_DAYS)
