@@ -25,9 +25,8 @@ def prune(instance: dg.DagsterInstance, job_name: str, before: datetime) -> int:
         for statuses in (_FINISHED, [dg.DagsterRunStatus.SUCCESS])
         for run_id in instance.get_run_ids(dg.RunsFilter(job_name=job_name, statuses=statuses), limit=1)
     }
-    old = dg.RunsFilter(job_name=job_name, statuses=_FINISHED, updated_before=before)
     deleted = 0
-    while batch := set(instance.get_run_ids(old, limit=BATCH_RUNS)) - kept:
+    while batch := _oldest(instance, job_name, before) - kept:
         # `delete_run` leaves these rows, and Dagster has no call that removes them.
         with instance.event_log_storage.index_transaction() as connection:  # type: ignore[attr-defined]
             connection.execute(_CHECK_RESULTS.delete().where(_CHECK_RESULTS.c.run_id.in_(batch)))
@@ -35,6 +34,13 @@ def prune(instance: dg.DagsterInstance, job_name: str, before: datetime) -> int:
             instance.delete_run(run_id)
         deleted += len(batch)
     return deleted
+
+
+def _oldest(instance: dg.DagsterInstance, job_name: str, before: datetime) -> set[str]:
+    # The filter's own times are off by the zone of the storage's server.
+    finished = dg.RunsFilter(job_name=job_name, statuses=_FINISHED)
+    records = instance.get_run_records(finished, limit=BATCH_RUNS, order_by="id", ascending=True)
+    return {record.dagster_run.run_id for record in records if (record.end_time or 0) < before.timestamp()}
 
 
 def definitions(job_name: str, is_configured: bool) -> dg.Definitions:

@@ -85,7 +85,7 @@ def contents(database):
             for name, table in postgres.describe_tables(connection, schema).items():
                 [digests[schema, name]] = connection.execute(
                     "SELECT count(*), md5(string_agg(cells, '' ORDER BY cells))"
-                    f' FROM (SELECT (to_jsonb(r) - %s::text[])::text AS cells FROM {schema}."{name}" AS r) AS t',
+                    f' FROM {schema}."{name}" AS r, CAST(to_jsonb(r) - %s::text[] AS text) AS cells',
                     [[column for column in table.columns if column.endswith("_read_time")]],
                 )
     return digests

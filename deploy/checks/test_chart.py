@@ -173,8 +173,9 @@ def test_installed_it_launches_a_run_as_a_job_that_loads_the_night(server, tmp_p
             assert connection.execute("TABLE cdb_lsstcam.exposure").rowcount == 4
 
         # Stopping a run takes more of the Role's verbs.
-        stopped = launch()
-        wait_for(lambda: jobs(stopped))
+        larger = {"container_config": {"resources": {"limits": {"memory": "16Gi"}}}}
+        stopped = launch(**{"dagster-k8s/config": json.dumps(larger)})
+        assert "16Gi" in json.dumps(wait_for(lambda: jobs(stopped)))
         terminate = "mutation ($id: String!) { terminateRun(runId: $id) { __typename } }"
         assert machine.graphql(terminate, id=stopped) == {"__typename": "TerminateRunSuccess"}
         wait_for(lambda: not jobs(stopped))
