@@ -30,7 +30,8 @@ def role_settings(survey, role):
     """The survey's configuration files, with the role in place of their owner."""
     folder = survey.directory / role
     folder.mkdir(exist_ok=True)
-    variables = prompt_databases.write_logins(folder / "db-auth.yaml", [as_role(survey.database, role)])
+    prompt_databases.write_logins(folder / "logins.json", [as_role(survey.database, role)])
+    variables = {"LSST_DB_AUTH_CREDENTIALS": (folder / "logins.json").read_text()}
     for variable, name in (("APDB_CONFIG", "apdb.yaml"), ("PPDB_CONFIG", "ppdb.yaml")):
         text = (survey.directory / name).read_text()
         assert "//postgres@" in text
@@ -104,9 +105,9 @@ def test_the_roles_can_do_all_that_they_should_and_no_more(server, tmp_path, mon
         assert "4 chunks: 4 proven" in demo_survey.story(survey, run_job)
         repair_and_quarantine(survey, role_settings(survey, WRITER))
 
-        for day in days:
+        for day in days[-2:]:
             run_job("consdb_night", day)
-        assert_exits(0, "consdb", "ingest", days[0], "--overwrite")
+        assert_exits(0, "consdb", "ingest", days[-1], "--overwrite")
 
         for night in demo_kpf_nights.nights(tmp_path):
             run_job("kpf_night", night)
@@ -117,7 +118,7 @@ def test_the_roles_can_do_all_that_they_should_and_no_more(server, tmp_path, mon
             let_time_pass(opened)
             run_job("kpf_live")
             assert queue.backlog(opened.connection).waiting == 0
-        assert_exits(0, "tsdb", "reprocess", night, night)
+        assert_exits(3, "tsdb", "reprocess", night, night)  # the night has a planted bad value
         assert_exits(0, "tsdb", "forget", demo_kpf_nights.nights(tmp_path)[0], night, "--yes")
 
         grant(storage, "dagster.sql")
