@@ -29,7 +29,7 @@ from consdb_pipelines.prompt_products.solar_system.export import Window, export
 from consdb_pipelines.prompt_products.tables import DIA_SOURCE, MIDPOINT
 from consdb_pipelines.settings import Database
 
-DETECTIONS = 11_112
+DETECTIONS = 2778
 
 
 def measure(server: Database, dagster: dict[str, str], directory: Path, scale: int, seed: int) -> None:
@@ -90,7 +90,7 @@ def _measure_changes(
     database, survey = new_ppdb(server, directory, "changes"), SimulatedSurvey(writer, seed)
     visits = [
         survey.observe(DUSK + 40 * number, range(number * DETECTIONS, (number + 1) * DETECTIONS))
-        for number in range(6 * scale)
+        for number in range(24 * scale)
     ]
     replicate_timed()
     with postgres.connect(database) as connection:

@@ -11,7 +11,7 @@ import traceback
 from pathlib import Path
 
 from consdb_pipelines.cli.demo import forget_site_settings
-from drills import cassandra_faults, outages
+from drills import bad_input, cassandra_faults, outages
 
 DRILLS = {
     drill.__name__: drill
@@ -24,6 +24,8 @@ DRILLS = {
         outages.twin_deployments,
         cassandra_faults.nodes_down,
         cassandra_faults.crowd,
+        bad_input.fuzzing,
+        bad_input.limits,
     )
 }
 

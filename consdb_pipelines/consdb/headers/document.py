@@ -5,6 +5,7 @@ service always writes: PRIMARY, then sections that repeat one template, and a fi
 """
 
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import ryaml
@@ -16,7 +17,10 @@ from consdb_pipelines.errors import BadFileError
 # Real files are under 0.5 MB.
 MAX_BYTES = 4_000_000
 MAX_CARDS = 100_000
+# Brackets in comments count too, and a cut comment may leave one open for each sensor.
+MAX_OPEN_BRACKETS = 2000
 LATISS_SEGMENTS = 16
+_NOT_BRACKETS = bytes(byte for byte in range(256) if byte not in b"[]{}")
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ def parse_header(content: bytes, instrument: Instrument) -> Header:
         raise BadFileError("truncated: the file is empty")
     if not content.endswith(b"\n"):
         raise BadFileError("truncated: the file ends in the middle of a line")
+    _require_shallow(content)
     try:
         document = ryaml.loads(content)
     except (ValueError, OverflowError, TypeError) as error:
@@ -62,6 +67,13 @@ def parse_header(content: bytes, instrument: Instrument) -> Header:
             "What it holds was loaded"
         )
     return Header(Cards(sections["PRIMARY"]), sensors, doubts)
+
+
+def _require_shallow(content: bytes) -> None:
+    """The parser's time grows with the square of the depth."""
+    steps = (1 if bracket in b"[{" else -1 for bracket in content.translate(None, _NOT_BRACKETS))
+    if max(accumulate(steps, lambda depth, step: max(0, depth + step)), default=0) > MAX_OPEN_BRACKETS:
+        raise BadFileError(f"has more than {MAX_OPEN_BRACKETS} brackets open at once")
 
 
 def _sections(document: Any) -> dict[str, dict[str, object]]:

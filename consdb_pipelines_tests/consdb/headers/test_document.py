@@ -102,3 +102,11 @@ def test_values_come_back_as_the_service_wrote_them(value):
 def test_other_documents_are_refused_with_a_cause(content, cause):
     with pytest.raises(BadFileError, match=cause):
         parse_header(content, LATISS)
+
+
+@pytest.mark.parametrize(
+    "content", [b"[" * 10**6, b"{a: " * 10**5 + b"}" * 10**5, b"]" * 10**5 + b"[\n" * 10**5]
+)
+def test_deep_nesting_is_refused_before_it_is_parsed(content):
+    with pytest.raises(BadFileError, match="brackets open at once"):
+        parse_header(content + b"\n", LATISS)
