@@ -105,7 +105,7 @@ def test_other_documents_are_refused_with_a_cause(content, cause):
 
 
 @pytest.mark.parametrize(
-    "content", [b"[" * 10**6, b"{a: " * 10**5 + b"}" * 10**5, b"]" * 10**5 + b"[\n" * 10**5]
+    "content", [b"[" * 10**6, b"{a: " * 10**5 + b"}" * 10**5, b"]" * 10**5 + b"[\n" * 10**5], ids=len
 )
 def test_deep_nesting_is_refused_before_it_is_parsed(content):
     with pytest.raises(BadFileError, match="brackets open at once"):
