@@ -117,7 +117,8 @@ class Node:
         if name == "watcher":
             assert self.machine.run(name, container["livenessProbe"]["exec"]["command"], variables).returncode
         self.machine.start(name, container["command"], variables)
-        for probe in (container[key] for key in container if key.endswith("Probe")):
+        assert container["startupProbe"].get("exec") == container["livenessProbe"].get("exec")
+        for probe in filter(None, map(container.get, ("livenessProbe", "readinessProbe"))):
             if request := probe.get("httpGet"):
                 url = f"http://{LOOPBACK}:{request['port']}{request['path']}"
                 command = ["python", "-c", f"import urllib.request as r; r.urlopen('{url}')"]
@@ -175,8 +176,16 @@ def test_installed_it_launches_a_run_as_a_job_that_loads_the_night(server, tmp_p
         # Stopping a run takes more of the Role's verbs.
         larger = {"container_config": {"resources": {"limits": {"memory": "16Gi"}}}}
         stopped = launch(**{"dagster-k8s/config": json.dumps(larger)})
-        assert "16Gi" in json.dumps(wait_for(lambda: jobs(stopped)))
-        terminate = "mutation ($id: String!) { terminateRun(runId: $id) { __typename } }"
-        assert machine.graphql(terminate, id=stopped) == {"__typename": "TerminateRunSuccess"}
-        wait_for(lambda: not jobs(stopped))
+        [job] = wait_for(lambda: jobs(stopped))
+        pod = job["spec"]["template"]["spec"]
+        assert pod["containers"][0]["resources"]["limits"] == {"memory": "16Gi"}
+        with postgres.connect(database) as connection, connection.transaction():
+            connection.execute("LOCK TABLE cdb_lsstcam.exposure")
+            machine.start("stopped", pod["containers"][0]["args"], node.admit("stopped", pod))
+            cluster.kubectl("label", "pod", "stopped", f"job-name={job['metadata']['name']}")
+            wait_for(lambda: machine.graphql(STATUS, id=stopped) == {"status": "STARTED"})
+            terminate = "mutation ($id: String!) { terminateRun(runId: $id) { __typename } }"
+            assert machine.graphql(terminate, id=stopped) == {"__typename": "TerminateRunSuccess"}
+        assert not jobs(stopped)
+        assert not cluster.get("pods", "--selector=job-name")["items"]
         assert "Forbidden" not in machine.log("daemon").read_text()

@@ -13,7 +13,9 @@ metadata:
 rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [create, get, list, delete]}
   - {apiGroups: [batch], resources: [jobs/status], verbs: [get]}
-  - {apiGroups: [""], resources: [pods, pods/log, events], verbs: [get, list]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, delete]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  - {apiGroups: [""], resources: [events], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
