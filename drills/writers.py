@@ -36,7 +36,7 @@ def differences(connection: postgres.Connection, query: str, written: list[tuple
 class ConsDbWriter:
     """Whole nights of a few exposures."""
 
-    seconds_between = 20
+    seconds_between = 45
 
     def __init__(self, directory: Path, ended: Path, rng: random.Random) -> None:
         self._directory, self._ended, self._rng = directory, ended, rng

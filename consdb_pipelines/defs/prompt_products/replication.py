@@ -85,7 +85,13 @@ def _has_work(instance: dg.DagsterInstance) -> bool:
 
 
 def definitions() -> dg.Definitions:
-    job = dg.define_asset_job(JOB_NAME, [replicated_tables], description="Copy every chunk that is ready.")
+    job = dg.define_asset_job(
+        JOB_NAME,
+        [replicated_tables],
+        description="Copy every chunk that is ready.",
+        # Ahead of a long backfill in the queue.
+        run_tags={"dagster/priority": "10"},
+    )
 
     @dg.schedule(
         name="ppdb_every_minute",
