@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.checking import CLEAN, FAULTY, VIOLATIONS, with_history
-from benchmarks.measuring import COMMAND, medians, report_cost, seconds
+from benchmarks.measuring import COMMAND, medians, report_cost, seconds, verdict_on
 from consdb_pipelines import postgres
 from consdb_pipelines.consdb.checking import check_night
 from consdb_pipelines.consdb.instruments import LSSTCAM
@@ -80,4 +80,5 @@ def _status_without_answers(server: Database, scratch: Path) -> None:
             assert (result.returncode, result.stdout.count("did not answer")) == (3, 4), result
 
         slowest = max(seconds(status) for _ in range(3))
-    print(f"status, four silent servers: at most {slowest:.2f} s in 3 runs  [target 5 s]", flush=True)
+    verdict = verdict_on("within 5 s", slowest <= 5)
+    print(f"status, four silent servers: at most {slowest:.2f} s in 3 runs{verdict}", flush=True)

@@ -63,7 +63,7 @@ def report_process(
     peak = int(run([sys.executable, "-c", _REPORT_PEAK, *command], environment))
     elapsed = time.perf_counter() - start
     megabytes = peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-    verdict = _verdict(f"under {target_mb} MB", megabytes < target_mb)
+    verdict = verdict_on(f"under {target_mb} MB", megabytes < target_mb)
     print(f"{label}: {elapsed:.2f} s, peak {megabytes:.0f} MB{verdict}", flush=True)
     return elapsed
 
@@ -77,12 +77,12 @@ def report_dagster_run(
 
 
 def report_speed_up(label: str, ours: float, baseline: float, at_least: float | None = None) -> None:
-    verdict = _verdict(f"at least {at_least}x", baseline / ours >= at_least) if at_least else ""
+    verdict = verdict_on(f"at least {at_least}x", baseline / ours >= at_least) if at_least else ""
     print(f"{label}: {_pair(ours, baseline)}, {baseline / ours:.1f}x as fast{verdict}", flush=True)
 
 
 def report_cost(label: str, ours: float, reference: float, at_most: float | None = None) -> None:
-    verdict = _verdict(f"at most {at_most}x", ours / reference <= at_most) if at_most else ""
+    verdict = verdict_on(f"at most {at_most}x", ours / reference <= at_most) if at_most else ""
     print(f"{label}: {_pair(ours, reference)}, {ours / reference:.2f}x the time{verdict}", flush=True)
 
 
@@ -90,5 +90,5 @@ def _pair(ours: float, other: float) -> str:
     return f"{ours * 1000:,.1f} ms against {other * 1000:,.1f} ms"
 
 
-def _verdict(target: str, met: bool) -> str:
+def verdict_on(target: str, met: bool) -> str:
     return f"  [target {target}: {'met' if met else 'MISSED'}]"
