@@ -24,6 +24,7 @@ PATH_VARIABLES = (
     "LSST_DB_AUTH",
     "SSP_EXPORT_ROOT",
     "SSP_DROP_ROOT",
+    "QUALITY_SUITE_ROOT",
 )
 DEFAULT_PRUNE_AFTER_DAYS = 3
 # Alert production reads 360 days back.
@@ -168,3 +169,23 @@ def ppdb_first_day_obs() -> int:
 def dagster_storage_url() -> Secret | None:
     url = text("DAGSTER_POSTGRES_URL")
     return Secret(url) if url else None
+
+
+def runbook_url() -> str | None:
+    return text("RUNBOOK_URL")
+
+
+def quality_suite_root() -> str | None:
+    return text("QUALITY_SUITE_ROOT")
+
+
+def quality_ppdb_max_rows() -> int:
+    """For each table. The default takes a few seconds."""
+    value = text("QUALITY_PPDB_MAX_ROWS") or "100000"
+    if not (value.isdecimal() and 0 < int(value) <= 10**9):
+        raise UsageError(f"QUALITY_PPDB_MAX_ROWS must be a whole number from 1 to a billion, not {value!r}")
+    return int(value)
+
+
+def kpf_known_dead_sensors() -> list[str]:
+    return (text("KPF_KNOWN_DEAD_SENSORS") or "").replace(";", " ").replace(",", " ").split()

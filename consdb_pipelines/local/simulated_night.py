@@ -25,7 +25,7 @@ Key = tuple[int, ...]  # seq_num, and the detector where the table has one
 # The mean and spread of some of each table's columns.
 _MEASUREMENTS: dict[TableSpec, dict[str, tuple[float, float]]] = {
     EXPOSURE_QUICKLOOK: {"mount_jitter_rms": (0.02, 0.003), "mount_motion_image_degradation": (0.03, 0.004)},
-    VISIT1_QUICKLOOK: {"astrom_sky_rotation": (180, 30)},
+    VISIT1_QUICKLOOK: {"astrom_sky_rotation": (180, 30), "zero_point_median": (32, 0.05)},
     CCDEXPOSURE_QUICKLOOK: {"postisr_pixel_median": (900, 40)},
     CCDVISIT1_QUICKLOOK: {"psf_sigma": (2.1, 0.1), "zero_point": (32, 0.05), "sky_bg": (900, 40)},
 }
@@ -75,6 +75,12 @@ class SimulatedNight:
         rng = np.random.default_rng([self.day_obs, len(ordered)])
         columns = {name: [key[place] for key in ordered] for place, name in enumerate(spec.natural_key[1:])}
         values = {name: rng.normal(*shape, len(ordered)) for name, shape in _MEASUREMENTS[spec].items()}
+        if self.instrument is LATISS:
+            # With one detector, it has no medians.
+            values = {
+                name.removesuffix("_median") if spec is VISIT1_QUICKLOOK else name: cells
+                for name, cells in values.items()
+            }
         extension, write = (
             ("parquet", parquet.write_table) if "detector" in columns else ("csv", csv.write_csv)
         )

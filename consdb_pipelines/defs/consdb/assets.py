@@ -5,6 +5,7 @@ for the materialization that it came with.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import dagster as dg
 
@@ -13,9 +14,12 @@ from consdb_pipelines.consdb import alerts, problems
 from consdb_pipelines.consdb.checking import check_night
 from consdb_pipelines.consdb.instruments import Instrument
 from consdb_pipelines.consdb.outcome import Outcome
-from consdb_pipelines.consdb.tables import HEADER_TABLES, TABLES, TableSpec, count_rows
+from consdb_pipelines.consdb.tables import EXPOSURE, HEADER_TABLES, TABLES, TableSpec, count_rows
+from consdb_pipelines.defs import quality
 from consdb_pipelines.defs.common import plain_failures, run_label
 from consdb_pipelines.defs.consdb.checks import asset_key, check_results, check_specs
+from consdb_pipelines.defs.runbook import linked
+from consdb_pipelines.quality.checks import Verdicts
 from consdb_pipelines.settings import ConsDbRoots
 
 
@@ -25,10 +29,12 @@ class NightConfig(dg.Config):
 
 
 def night_assets(instrument: Instrument, partitions: dg.DailyPartitionsDefinition) -> dg.AssetsDefinition:
+    values = quality.consdb_checks(instrument)
+
     @dg.multi_asset(
         name=f"{instrument.name}_night",
         specs=[_asset_spec(instrument, table) for table in TABLES],
-        check_specs=check_specs(instrument, partitions),
+        check_specs=linked([*check_specs(instrument, partitions), *values.specs(partitions)]),
         partitions_def=partitions,
     )
     def night(context: dg.AssetExecutionContext, config: NightConfig) -> Iterator[dg.MaterializeResult[None]]:
@@ -45,16 +51,26 @@ def night_assets(instrument: Instrument, partitions: dg.DailyPartitionsDefinitio
                 raise
         alerts.log_report(report)
         results = check_results(report, unloaded, outcome.files if roots else None)
-        for table in TABLES:
-            key = asset_key(instrument, table)
-            yield dg.MaterializeResult(
-                asset_key=key,
-                metadata={
-                    "dagster/partition_row_count": counts.get(table.name),
-                    **_activity(table, roots, outcome),
-                },
-                check_results=[result for result in results if result.asset_key == key],
-            )
+        metadata: dict[TableSpec, dict[str, Any]] = {
+            table: {"dagster/partition_row_count": counts.get(table.name), **_activity(table, roots, outcome)}
+            for table in TABLES
+        }
+        # The suites come after the alert line, and the rules' results are kept whatever becomes of them.
+        try:
+            verdicts: Verdicts = {}
+            if report.exposures:
+                with (
+                    plain_failures(),
+                    postgres.connect(settings.consdb_database(), label=run_label(context)) as connection,
+                ):
+                    verdicts, gaps = quality.examine_consdb(connection, instrument, day_obs)
+                metadata[EXPOSURE]["seq_num_gaps"] = gaps
+            results += values.results(day_obs, verdicts)
+        finally:
+            for table in TABLES:
+                key = asset_key(instrument, table)
+                own = [result for result in results if result.asset_key == key]
+                yield dg.MaterializeResult(asset_key=key, metadata=metadata[table], check_results=own)
 
     return night
 

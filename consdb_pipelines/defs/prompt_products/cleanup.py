@@ -7,6 +7,7 @@ import dagster as dg
 from consdb_pipelines import settings
 from consdb_pipelines.defs.common import is_active, plain_failures, run_label, running_if, text_table
 from consdb_pipelines.defs.prompt_products.keys import DIA_KEYS, GROUP, VERIFIED_NIGHT
+from consdb_pipelines.defs.runbook import linked
 from consdb_pipelines.prompt_products.tables import DIA_FORCED_SOURCE, DIA_SOURCE
 from consdb_pipelines.wording import counted
 
@@ -19,13 +20,15 @@ RETENTION_WINDOW = dg.AssetKey(["apdb", "retention_window"])
     deps=[VERIFIED_NIGHT],
     description="Deletes the replica chunks that were copied days ago and verify now.",
     group_name=GROUP,
-    check_specs=[
-        dg.AssetCheckSpec(
-            "old_chunks_are_proven",
-            asset=PRUNED_CHUNKS,
-            description="No old chunk differs or has something held.",
-        )
-    ],
+    check_specs=linked(
+        [
+            dg.AssetCheckSpec(
+                "old_chunks_are_proven",
+                asset=PRUNED_CHUNKS,
+                description="No old chunk differs or has something held.",
+            )
+        ]
+    ),
 )
 def pruned_chunks(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
     from consdb_pipelines.prompt_products.config import open_both
@@ -47,11 +50,13 @@ def pruned_chunks(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeR
     deps=[DIA_KEYS[table] for table in (DIA_SOURCE, DIA_FORCED_SOURCE)],
     description="Removes the APDB's sources that are over a year old and whose keys the PPDB has.",
     group_name=GROUP,
-    check_specs=[
-        dg.AssetCheckSpec(
-            "old_rows_are_in_ppdb", asset=RETENTION_WINDOW, description="The PPDB lacks no old row."
-        )
-    ],
+    check_specs=linked(
+        [
+            dg.AssetCheckSpec(
+                "old_rows_are_in_ppdb", asset=RETENTION_WINDOW, description="The PPDB lacks no old row."
+            )
+        ]
+    ),
 )
 def retention_window(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
     from consdb_pipelines.prompt_products.config import open_both

@@ -15,6 +15,7 @@ from consdb_pipelines.defs.prompt_products.keys import (
     SSP_GROUP,
     UNASSOCIATED_SOURCES,
 )
+from consdb_pipelines.defs.runbook import linked
 
 JOB_NAME = "ssp_update"
 _STEP = "apply_drop"
@@ -49,7 +50,10 @@ def definitions(partitions: dg.DailyPartitionsDefinition) -> dg.Definitions:
     ]
 
     @dg.multi_asset(
-        name=_STEP, specs=specs, check_specs=daily_update_checks.specs(partitions), partitions_def=partitions
+        name=_STEP,
+        specs=specs,
+        check_specs=linked(daily_update_checks.specs(partitions)),
+        partitions_def=partitions,
     )
     def apply_drop(
         context: dg.AssetExecutionContext, config: UpdateConfig

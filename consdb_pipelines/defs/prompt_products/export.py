@@ -9,6 +9,7 @@ from pydantic import Field
 from consdb_pipelines import day_obs, settings
 from consdb_pipelines.defs.common import plain_failures, run_label, running_if
 from consdb_pipelines.defs.prompt_products.keys import DIA_KEYS, SSP_GROUP, UNASSOCIATED_SOURCES
+from consdb_pipelines.defs.runbook import linked
 from consdb_pipelines.errors import CannotRunError
 from consdb_pipelines.prompt_products.tables import DIA_SOURCE
 
@@ -35,7 +36,7 @@ def definitions(partitions: dg.DailyPartitionsDefinition) -> dg.Definitions:
         group_name=SSP_GROUP,
         kinds={"parquet"},
         partitions_def=partitions,
-        check_specs=[check],
+        check_specs=linked([check]),
     )
     def unassociated_sources(
         context: dg.AssetExecutionContext, config: ExportConfig

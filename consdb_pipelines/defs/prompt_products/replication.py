@@ -9,6 +9,7 @@ from consdb_pipelines import settings
 from consdb_pipelines.defs.common import is_active, plain_failures, run_label, running_if
 from consdb_pipelines.defs.prompt_products import replication_checks
 from consdb_pipelines.defs.prompt_products.keys import DIA_KEYS, GROUP, REPLICA_CHUNKS
+from consdb_pipelines.defs.runbook import linked
 from consdb_pipelines.errors import CannotRunError
 from consdb_pipelines.prompt_products.tables import UPDATES
 
@@ -36,7 +37,7 @@ _TICK_RECOUNT_SECONDS = 15
             for table, key in DIA_KEYS.items()
         ),
     ],
-    check_specs=replication_checks.SPECS,
+    check_specs=linked(replication_checks.SPECS),
 )
 def replicated_tables(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
     from consdb_pipelines.prompt_products.config import open_both

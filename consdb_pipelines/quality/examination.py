@@ -1,0 +1,100 @@
+"""Evaluating suites on a night's rows, and gathering what they find by check."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import pandas as pd
+import psycopg
+
+from consdb_pipelines import postgres
+from consdb_pipelines.errors import BadFileError, CannotRunError
+from consdb_pipelines.quality import site_suites
+from consdb_pipelines.quality.checks import SITE, Check, Finding, Verdict
+from consdb_pipelines.quality.expectations import Expectation
+from consdb_pipelines.quality.frames import Rows
+from consdb_pipelines.quality.keys import name_rows
+
+if TYPE_CHECKING:
+    from consdb_pipelines.quality.engine import Failure
+
+_EXAMPLES = 3
+# A warning about values must not end a run that the role's rights and the schema otherwise allow.
+_UNREADABLE = (CannotRunError, psycopg.errors.InsufficientPrivilege, psycopg.errors.UndefinedColumn)
+
+
+class Examination:
+    def __init__(self, connection: postgres.Connection) -> None:
+        self.connection = connection
+        self.verdicts: defaultdict[Check, Verdict] = defaultdict(Verdict)
+
+    def apply(self, frame: pd.DataFrame, keys: Sequence[str], expectations: Sequence[Expectation]) -> None:
+        """One of our own suites. An expectation of ours that cannot be evaluated is a bug, and raises."""
+        for check in {expectation.check for expectation in expectations}:
+            self.verdicts[check].rows += len(frame)
+        # Most columns are empty on most nights, and each expectation costs the same with or without values.
+        suite = [each for each in expectations if _can_fail(each, frame)]
+        for failure in _failures(frame, suite):
+            if failure.error:
+                raise RuntimeError(f"cannot evaluate '{failure.expectation.problem}': {failure.error}")
+            self.verdicts[failure.expectation.check].findings += _findings(failure, frame, keys)
+
+    def apply_site_suites(self, scope: str, tables: Iterable[str], rows_of: site_suites.RowsOf) -> None:
+        verdict = self.verdicts[SITE]
+        files, strays = site_suites.find(scope, list(tables))
+        verdict.findings += map(Finding, strays)
+        for file in files:
+            try:
+                with self.reading(SITE):
+                    self._apply_site_suite(file.expectations(), rows_of(file.table))
+            except BadFileError as error:
+                verdict.findings.append(Finding(f"{file.name}: {error}"))
+        verdict.notes.append(f"Files: {', '.join(file.name for file in files) or f'none for {scope}'}.")
+
+    @contextmanager
+    def reading(self, *checks: Check) -> Iterator[None]:
+        """A table that is absent or forbidden fails these checks."""
+        try:
+            yield
+        except _UNREADABLE as error:
+            for check in checks:
+                self.verdicts[check].findings.append(Finding(f"not checked: {postgres.explain(error)}"))
+
+    def _apply_site_suite(self, suite: list[Expectation], rows: Rows) -> None:
+        frame = rows.read(self.connection, site_suites.columns_used(suite, rows.columns))
+        self.verdicts[SITE].rows += len(frame)
+        for failure in _failures(frame, suite):
+            self.verdicts[SITE].findings += _findings(failure, frame, rows.keys)
+
+
+def _can_fail(expectation: Expectation, frame: pd.DataFrame) -> bool:
+    column = frame[expectation.kwargs["column"]]
+    return bool(len(column) if expectation.type.endswith("not_be_null") else column.notna().any())
+
+
+def _failures(frame: pd.DataFrame, suite: Sequence[Expectation]) -> list["Failure"]:
+    if not suite:
+        return []
+    from consdb_pipelines.quality.engine import failures
+
+    return failures(frame, suite)
+
+
+def _findings(failure: "Failure", frame: pd.DataFrame, keys: Sequence[str]) -> Iterable[Finding]:
+    expectation, problem = failure.expectation, failure.expectation.problem
+    if failure.error:
+        return [Finding(f"{problem} cannot be evaluated: {failure.error}")]
+    if not failure.listed:
+        return [Finding(f"{problem}: found {failure.observed}")]
+    rows = frame.loc[failure.listed]
+    if expectation.itemise:
+        return expectation.itemise(rows)
+    if expectation.shown and len(values := rows[expectation.shown].dropna().unique()):
+        examples = ", ".join(map(_spelt, values[:_EXAMPLES]))
+        problem += f": {examples}{', ...' if len(values) > _EXAMPLES else ''}"
+    return [Finding(problem, failure.rows, name_rows(rows[list(keys)], failure.rows))]
+
+
+def _spelt(value: object) -> str:
+    return f"{value:.9g}" if isinstance(value, float) else f"{value!s:.60}"
