@@ -194,7 +194,7 @@ def dagster_storage_url() -> Secret | None:
 
 
 def runbook_url() -> str | None:
-    return text("RUNBOOK_URL")
+    return text("CONSDB_RUNBOOK_URL")
 
 
 def quality_suite_root() -> str | None:

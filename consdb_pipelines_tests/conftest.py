@@ -23,7 +23,7 @@ pytest_plugins = [f"consdb_pipelines_tests.support.{name}" for name in ("prompt_
 
 _OUR_VARIABLES = (
     *("DB_", "CONSDB_", "DAY_OBS", "INSTRUMENTS", "AWS_", "S3_"),
-    *("APDB_", "PPDB_", "SSP_", "LSST_", "TSDB", "KPF_", "DAGSTER_", "PG", "DISPLAY"),
+    *("APDB_", "PPDB_", "SSP_", "QUALITY_", "LSST_", "TSDB", "KPF_", "DAGSTER_", "PG", "DISPLAY"),
 )
 _database_numbers = itertools.count()
 

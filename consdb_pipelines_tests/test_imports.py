@@ -4,6 +4,7 @@ import sys
 import pytest
 
 HEAVY = {"pandas", "astropy", "pyarrow", "numpy", "felis", "rattler", "cassandra", "matplotlib"}
+HEAVY |= {"great_expectations"}
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from consdb_pipelines.local import dagster_services, demo_kpf_nights, postgres_s
 from consdb_pipelines.local.demo_survey import running as running_survey
 from consdb_pipelines.processes import LOOPBACK, free_port, sole_owner
 
-_SITE_SETTINGS = ("PG", "INSTRUMENTS", "LSST_DB_AUTH", "APDB_", "PPDB_", "SSP_", "TSDB", "KPF_")
+_SITE_SETTINGS = ("PG", "INSTRUMENTS", "LSST_DB_AUTH", "APDB_", "PPDB_", "SSP_", "TSDB", "KPF_", "QUALITY_")
 
 
 def run_demo(directory: Path, port: int | None, *, on_cassandra: bool) -> None:

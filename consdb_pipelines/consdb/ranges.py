@@ -16,4 +16,8 @@ def runs(numbers: Iterable[int]) -> list[tuple[int, int]]:
 
 def format_ranges(numbers: Iterable[int]) -> str:
     """As in `3-5,9`."""
-    return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in runs(numbers))
+    return format_runs(runs(numbers))
+
+
+def format_runs(ends: Iterable[tuple[int, int]]) -> str:
+    return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in ends)

@@ -10,6 +10,8 @@ from consdb_pipelines.errors import CannotRunError, UsageError
 
 warnings.filterwarnings("ignore", message=".*partitions_def.*AssetCheckSpec.*", category=dg.PreviewWarning)
 
+Results = Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]
+
 # Metadata is stored with every run and sent whole to the browser.
 MAX_TABLE_ROWS = 100
 MAX_TEXT_LENGTH = 1000

@@ -15,6 +15,7 @@ from lsst.utils.db_auth import DbAuth, DbAuthError, DbAuthNotFoundError
 
 from consdb_pipelines import postgres, settings
 from consdb_pipelines.errors import CannotRunError
+from consdb_pipelines.prompt_products import config_faults
 from consdb_pipelines.prompt_products.apdb.cassandra_source import CassandraApdb
 from consdb_pipelines.prompt_products.apdb.keyspace import open_keyspace
 from consdb_pipelines.prompt_products.apdb.source import Apdb
@@ -32,10 +33,11 @@ class PpdbConfig:
 
 
 def read_ppdb_config() -> PpdbConfig:
-    with _reading("PPDB_CONFIG", "ppdb-cli") as location:
+    with _reading("PPDB_CONFIG", "ppdb-cli", "sql") as location:
         values = ryaml.loads(ResourcePath(location).read())
         if values.get("implementation_type", "sql") != "sql":
             raise CannotRunError("PPDB_CONFIG must describe a PPDB whose implementation_type is sql")
+        config_faults.refuse_misspelt_keys("PPDB_CONFIG", values, ("db_url", "schema_name", "felis_path"))
         database = _database(values["db_url"], "PPDB_CONFIG")
         return PpdbConfig(database, values.get("schema_name") or "public", values.get("felis_path"))
 
@@ -49,7 +51,7 @@ def open_ppdb(label: str = "consdb-pipelines") -> Iterator[Ppdb]:
 
 @contextmanager
 def open_apdb(label: str = "consdb-pipelines") -> Iterator[Apdb]:
-    with _reading("APDB_CONFIG", "apdb-cli") as location:
+    with _reading("APDB_CONFIG", "apdb-cli", "sql or cassandra") as location:
         config = ApdbConfig.from_uri(location)
     if isinstance(config, ApdbCassandraConfig):
         with _using_logins(), open_keyspace(config) as keyspace:
@@ -67,7 +69,7 @@ def open_both(label: str = "consdb-pipelines") -> Iterator[tuple[Apdb, Ppdb]]:
 
 
 @contextmanager
-def _reading(variable: str, writer: str) -> Iterator[str]:
+def _reading(variable: str, writer: str, kinds: str) -> Iterator[str]:
     if not (location := settings.text(variable)):
         raise CannotRunError(f"set {variable} to the YAML file that {writer} wrote")
     try:
@@ -77,20 +79,21 @@ def _reading(variable: str, writer: str) -> Iterator[str]:
     except OSError as error:
         raise CannotRunError(f"cannot read {variable}: {one_line(error)}") from None
     except Exception as error:
-        # The parsers' own messages quote the file, which may hold a password.
-        hint = f"it has no {error}" if isinstance(error, KeyError) else type(error).__name__
+        hint = config_faults.describe(error, kinds)
         raise CannotRunError(
-            f"{variable}, {location}, is not a file as {writer} writes them ({hint})"
+            f"{variable}, {location}, is not a file as {writer} writes them: {hint}"
         ) from None
 
 
 @contextmanager
 def _using_logins() -> Iterator[None]:
     try:
+        config_faults.refuse_faulty_logins()
         yield
     except DbAuthError as error:
         # What follows the first colon may quote the file.
-        raise CannotRunError(f"cannot use db-auth.yaml: {str(error).partition(':')[0]}") from None
+        cause = config_faults.unreadable(error.__cause__) or str(error).partition(":")[0]
+        raise CannotRunError(f"cannot use db-auth.yaml: {cause}") from None
 
 
 def _database(text: str, variable: str) -> Database:

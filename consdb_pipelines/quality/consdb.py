@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, time, timedelta
-from itertools import pairwise
 
 import pandas as pd
 from psycopg import sql
@@ -58,17 +57,6 @@ def examine(connection: postgres.Connection, instrument: Instrument, day: int) -
             night.examine_zero_points(examination)
     examination.apply_site_suites(instrument.name, _SPECS, lambda name: night.rows(_SPECS[name]))
     return examination.verdicts
-
-
-def seq_num_gaps(connection: postgres.Connection, instrument: Instrument, day: int) -> str:
-    """The numbers from 1 up to the night's last that no exposure has, as in `3-5,9`."""
-    statement = sql.SQL("SELECT seq_num FROM {} WHERE day_obs = %s AND seq_num > 0 ORDER BY 1").format(
-        Layout(connection, instrument).table(EXPOSURE).identifier
-    )
-    with postgres.quick_reads(connection):
-        taken = [0, *(seq_num for (seq_num,) in connection.execute(statement, [day]))]
-    gaps = ((before + 1, after - 1) for before, after in pairwise(taken) if after - before > 1)
-    return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in gaps)
 
 
 class _Night:

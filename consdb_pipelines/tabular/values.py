@@ -68,7 +68,8 @@ def _numbers(text: pa.Array, decimal_commas: bool) -> tuple[pa.Array, pa.Array]:
             values = text.cast(pa.float64())
             values = _keep(values, pc.invert(pc.is_nan(values)))
             return values, values
-    usable = text = _without_absent(text)
+    # Typeset tables have a true minus sign.
+    usable = text = pc.replace_substring(_without_absent(text), "\N{MINUS SIGN}", "-")
     if decimal_commas:
         # Where the comma is decimal, 1.250 may well be thousands.
         usable = _keep(text, pc.invert(pc.match_substring_regex(text, _THOUSANDS_POINT)))

@@ -18,6 +18,9 @@ LATISS_CHECKS = {
     "ccdexposure_key_agreement",
     "exposure_quicklook_coverage",
     "input_files_loaded",
+    "times_inside_day_obs",
+    "values_in_range",
+    "rows_have_measurements",
 }
 LSSTCAM_CHECKS = LATISS_CHECKS | {
     "no_guider_products",
@@ -25,6 +28,7 @@ LSSTCAM_CHECKS = LATISS_CHECKS | {
     "ccdexposure_quicklook_coverage",
     "ccdvisit1_quicklook_coverage",
     "no_calibration_science_products",
+    "science_visits_have_zero_point",
 }
 
 

@@ -99,7 +99,10 @@ def test_a_site_suite_can_depend_on_the_source(tsdb, tmp_path, monkeypatch):
     suite = """
     expectations:
       - type: expect_column_values_to_be_between
-        kwargs: {column: SNRSC548, min_value: 500, condition_parser: pandas, row_condition: Source == "Star"}
+        kwargs:
+          column: SNRSC548
+          min_value: 500
+          row_condition: {type: comparison, column: {name: Source}, operator: "==", parameter: Star}
     """
     write_suite(monkeypatch, tmp_path, "kpf/tsdb_l1_flux.yaml", suite)
     assert [found[2:] for found in findings(examine(tsdb.connection, NIGHT))] == [(1, f"ObsID {star}")]

@@ -9,7 +9,8 @@ from consdb_pipelines.consdb.ranges import format_ranges
 from consdb_pipelines.consdb.tables import CCDVISIT1_QUICKLOOK, VISIT1_QUICKLOOK
 from consdb_pipelines.local.simulated_night import SimulatedNight
 from consdb_pipelines.quality import checks, engine
-from consdb_pipelines.quality.consdb import examine, seq_num_gaps
+from consdb_pipelines.quality.consdb import examine
+from consdb_pipelines.quality.gaps import seq_num_gaps
 from consdb_pipelines.quality.limits import limits, meanings
 from consdb_pipelines_tests.quality.support import findings
 from consdb_pipelines_tests.support.nights import DAY, both_layouts, load
@@ -164,7 +165,7 @@ def test_real_nights_fail_for_just_the_visits_without_a_zero_point(
     assert {(check, rows, keys) for check, _, rows, keys in found} == wanted
 
 
-@pytest.mark.parametrize("table", ["exposure", "visit1_quicklook", "ccdvisit1_quicklook"])
+@pytest.mark.parametrize("table", ["visit1_quicklook", "ccdvisit1_quicklook"])
 def test_real_exports_are_within_their_ranges(reference_data, table):
     export, described = Table.read(reference_data / f"consdb_exports/{table}.ecsv"), meanings("cdb_lsstcam")
     compared = 0

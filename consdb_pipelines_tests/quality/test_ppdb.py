@@ -45,7 +45,8 @@ def test_each_planted_fault_is_found_by_its_key(observatory, visits):
         object_id,
     )
     observatory.sql(
-        f'UPDATE "DiaForcedSource" SET "diaObjectId" = 7 WHERE ("diaObjectId", visit) = ({object_id}, {VISIT + 3})'
+        'UPDATE "DiaForcedSource" SET "diaObjectId" = 7'
+        f' WHERE ("diaObjectId", visit) = ({object_id}, {VISIT + 3})'
     )
     change(8, '"diaObjectId" = NULL')
     change(9, '"diaObjectId" = 0')

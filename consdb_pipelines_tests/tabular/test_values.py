@@ -37,6 +37,10 @@ def test_a_cell_means_what_python_reads_and_does_not_depend_on_others(cells, pos
     )
 
 
+def test_a_typeset_minus_sign_is_a_minus():
+    assert converted(["\N{MINUS SIGN}2.5e\N{MINUS SIGN}1"], "float8") == [(-0.25, False)]
+
+
 def test_integers_out_of_range_are_refused():
     assert converted(["2147483647", "2147483648", "inf"], "int4") == [
         (2147483647, False),

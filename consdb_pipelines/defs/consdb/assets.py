@@ -4,9 +4,6 @@ The checks are inline and the step cannot be split, because Dagster counts a par
 for the materialization that it came with.
 """
 
-from collections.abc import Iterator
-from typing import Any
-
 import dagster as dg
 
 from consdb_pipelines import postgres, settings
@@ -15,11 +12,11 @@ from consdb_pipelines.consdb.checking import check_night
 from consdb_pipelines.consdb.instruments import Instrument
 from consdb_pipelines.consdb.outcome import Outcome
 from consdb_pipelines.consdb.tables import EXPOSURE, HEADER_TABLES, TABLES, TableSpec, count_rows
-from consdb_pipelines.defs import quality
-from consdb_pipelines.defs.common import plain_failures, run_label
+from consdb_pipelines.defs.common import MAX_TEXT_LENGTH, Results, plain_failures, run_label
 from consdb_pipelines.defs.consdb.checks import asset_key, check_results, check_specs
+from consdb_pipelines.defs.quality import ConsDbValues
 from consdb_pipelines.defs.runbook import linked
-from consdb_pipelines.quality.checks import Verdicts
+from consdb_pipelines.quality.gaps import seq_num_gaps
 from consdb_pipelines.settings import ConsDbRoots
 
 
@@ -29,7 +26,7 @@ class NightConfig(dg.Config):
 
 
 def night_assets(instrument: Instrument, partitions: dg.DailyPartitionsDefinition) -> dg.AssetsDefinition:
-    values = quality.consdb_checks(instrument)
+    values = ConsDbValues(instrument)
 
     @dg.multi_asset(
         name=f"{instrument.name}_night",
@@ -37,13 +34,14 @@ def night_assets(instrument: Instrument, partitions: dg.DailyPartitionsDefinitio
         check_specs=linked([*check_specs(instrument, partitions), *values.specs(partitions)]),
         partitions_def=partitions,
     )
-    def night(context: dg.AssetExecutionContext, config: NightConfig) -> Iterator[dg.MaterializeResult[None]]:
+    def night(context: dg.AssetExecutionContext, config: NightConfig) -> Results:
         day_obs, roots = int(context.partition_key), settings.consdb_roots()
         try:
             with postgres.connect(settings.consdb_database(), label=run_label(context)) as connection:
                 outcome = _load(connection, instrument, day_obs, roots, config.overwrite)
                 unloaded = problems.recorded(connection, instrument, day_obs)
                 counts = count_rows(connection, instrument, day_obs)
+                gaps = seq_num_gaps(connection, instrument, day_obs)[:MAX_TEXT_LENGTH] or "none"
                 report = check_night(connection, instrument, day_obs)
         except Exception as error:
             alerts.log_failure(instrument, day_obs, error)
@@ -51,26 +49,18 @@ def night_assets(instrument: Instrument, partitions: dg.DailyPartitionsDefinitio
                 raise
         alerts.log_report(report)
         results = check_results(report, unloaded, outcome.files if roots else None)
-        metadata: dict[TableSpec, dict[str, Any]] = {
-            table: {"dagster/partition_row_count": counts.get(table.name), **_activity(table, roots, outcome)}
-            for table in TABLES
-        }
-        # The suites come after the alert line, and the rules' results are kept whatever becomes of them.
-        try:
-            verdicts: Verdicts = {}
-            if report.exposures:
-                with (
-                    plain_failures(),
-                    postgres.connect(settings.consdb_database(), label=run_label(context)) as connection,
-                ):
-                    verdicts, gaps = quality.examine_consdb(connection, instrument, day_obs)
-                metadata[EXPOSURE]["seq_num_gaps"] = gaps
-            results += values.results(day_obs, verdicts)
-        finally:
-            for table in TABLES:
-                key = asset_key(instrument, table)
-                own = [result for result in results if result.asset_key == key]
-                yield dg.MaterializeResult(asset_key=key, metadata=metadata[table], check_results=own)
+        for table in TABLES:
+            key = asset_key(instrument, table)
+            yield dg.MaterializeResult(
+                asset_key=key,
+                metadata={
+                    "dagster/partition_row_count": counts.get(table.name),
+                    **_activity(table, roots, outcome),
+                    **({"seq_num_gaps": gaps} if table is EXPOSURE else {}),
+                },
+                check_results=[result for result in results if result.asset_key == key],
+            )
+        yield from values.results(day_obs, report.exposures, run_label(context))
 
     return night
 

@@ -6,10 +6,12 @@ from typing import Any
 
 import dagster as dg
 
-from consdb_pipelines.defs.common import plain_failures, run_label
+from consdb_pipelines.defs.common import Results, plain_failures, run_label
 from consdb_pipelines.defs.kpf import checks
 from consdb_pipelines.defs.kpf.checks import FILE_CHECKS, WATCHER_CHECKS, check_specs
 from consdb_pipelines.defs.kpf.night_metadata import describe_night
+from consdb_pipelines.defs.quality import KpfValues
+from consdb_pipelines.defs.runbook import linked
 from consdb_pipelines.kpf import live, queue, reprocessing, scan
 from consdb_pipelines.kpf.ingestion import Outcome, Tsdb, open_tsdb
 
@@ -36,7 +38,10 @@ class ReprocessConfig(dg.Config):
 
 
 @dg.asset(
-    key=LIVE, check_specs=check_specs(FILE_CHECKS | WATCHER_CHECKS, LIVE), group_name=_GROUP, kinds=_KINDS
+    key=LIVE,
+    check_specs=linked(check_specs(FILE_CHECKS | WATCHER_CHECKS, LIVE)),
+    group_name=_GROUP,
+    kinds=_KINDS,
 )
 def live_observations(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
     """The observations that the watcher has queued, once their files are quiet."""
@@ -52,22 +57,25 @@ def live_observations(context: dg.AssetExecutionContext) -> Iterator[dg.Material
 
 
 def night_assets(partitions: dg.DailyPartitionsDefinition) -> list[dg.AssetsDefinition]:
+    values = KpfValues(NIGHT)
+
     def night_asset(key: dg.AssetKey, pool: str | None = None) -> Callable[..., dg.AssetsDefinition]:
-        specs = check_specs(FILE_CHECKS, key, partitions)
+        specs = linked(
+            check_specs(FILE_CHECKS, key, partitions) + (values.specs(partitions) if key == NIGHT else [])
+        )
         return dg.asset(
             key=key, partitions_def=partitions, check_specs=specs, group_name=_GROUP, kinds=_KINDS, pool=pool
         )
 
     @night_asset(NIGHT)
-    def tsdb_observations(
-        context: dg.AssetExecutionContext, config: IngestConfig
-    ) -> Iterator[dg.MaterializeResult[None]]:
+    def tsdb_observations(context: dg.AssetExecutionContext, config: IngestConfig) -> Results:
         """Every observation of one UT date, at every level."""
         with _tsdb(context) as tsdb:
             outcome = tsdb.ingest(int(context.partition_key), force=config.force)
             if config.force:
                 scan.mark_done(tsdb.connection, outcome.datecode)
             yield _night_result(tsdb, outcome, forced=config.force)
+            yield from values.results(tsdb.connection, outcome.datecode)
 
     # No dependency joins it to the others, so that materializing them with their downstream spares it.
     @night_asset(REPROCESSED, pool=REPROCESSING_POOL)

@@ -1,14 +1,14 @@
 """A night's proof that the PPDB equals the APDB."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import dagster as dg
 
 from consdb_pipelines import day_obs, settings
-from consdb_pipelines.defs import quality
-from consdb_pipelines.defs.common import plain_failures, run_label, running_if, text_table
+from consdb_pipelines.defs.common import Results, plain_failures, run_label, running_if, text_table
 from consdb_pipelines.defs.prompt_products.keys import DIA_KEYS, GROUP, VERIFIED_NIGHT
+from consdb_pipelines.defs.quality import PpdbValues
 from consdb_pipelines.defs.runbook import linked
 from consdb_pipelines.wording import counted
 
@@ -31,7 +31,7 @@ def definitions(partitions: dg.DailyPartitionsDefinition) -> dg.Definitions:
         description="Every cell of the night's chunks has its right value in the PPDB.",
         partitions_def=partitions,
     )
-    values = quality.ppdb_checks(VERIFIED_NIGHT)
+    values = PpdbValues(VERIFIED_NIGHT)
 
     @dg.asset(
         key=VERIFIED_NIGHT,
@@ -41,22 +41,26 @@ def definitions(partitions: dg.DailyPartitionsDefinition) -> dg.Definitions:
         partitions_def=partitions,
         check_specs=linked([check, *values.specs(partitions)]),
     )
-    def verified_night(
-        context: dg.AssetExecutionContext, config: VerificationConfig
-    ) -> Iterator[dg.MaterializeResult[None]]:
-        from consdb_pipelines.prompt_products.config import open_both
+    def verified_night(context: dg.AssetExecutionContext, config: VerificationConfig) -> Results:
+        from consdb_pipelines.prompt_products.config import open_both, open_ppdb
         from consdb_pipelines.prompt_products.verification import verify
 
         night = int(context.partition_key)
         with plain_failures(), open_both(run_label(context)) as (apdb, ppdb):
             waits = settings.replication_waits()
             verdicts = list(verify(apdb, ppdb, waits, day_obs=night, repair=config.repair))
-            results = [_check_result(night, verdicts)]
-            # The proof is kept whatever becomes of the suites.
-            try:
-                results += values.results(night, quality.examine_ppdb(ppdb, night))
-            finally:
-                yield dg.MaterializeResult(metadata=_metadata(verdicts), check_results=results)
+        repairs = [[str(verdict.chunk), text] for verdict in verdicts for text in verdict.repaired]
+        yield dg.MaterializeResult(
+            metadata={
+                "chunks": len(verdicts),
+                "rows": sum(verdict.rows for verdict in verdicts),
+                "proof": text_table(("chunk", "result"), [[str(v.chunk), v.summary] for v in verdicts]),
+                **({"repaired": text_table(("chunk", "was"), repairs)} if repairs else {}),
+            },
+            check_results=[_check_result(night, verdicts)],
+        )
+        with plain_failures(), open_ppdb(run_label(context)) as ppdb:
+            yield from values.results(ppdb, night)
 
     job = dg.define_asset_job(JOB_NAME, [verified_night], description="Compare one night with the APDB.")
 
@@ -76,16 +80,6 @@ def definitions(partitions: dg.DailyPartitionsDefinition) -> dg.Definitions:
         )
 
     return dg.Definitions(assets=[verified_night], jobs=[job], schedules=[schedule])
-
-
-def _metadata(verdicts: Sequence["Verdict"]) -> dict[str, Any]:
-    repairs = [[str(verdict.chunk), text] for verdict in verdicts for text in verdict.repaired]
-    return {
-        "chunks": len(verdicts),
-        "rows": sum(verdict.rows for verdict in verdicts),
-        "proof": text_table(("chunk", "result"), [[str(v.chunk), v.summary] for v in verdicts]),
-        **({"repaired": text_table(("chunk", "was"), repairs)} if repairs else {}),
-    }
 
 
 def _check_result(night: int, verdicts: Sequence["Verdict"]) -> dg.AssetCheckResult:

@@ -29,7 +29,8 @@ class SqlApdb:
         }
         if CHUNKS_TABLE not in self.tables:
             raise CannotRunError(
-                f"the APDB has no table {schema}.{prefix}{CHUNKS_TABLE}: is replication enabled?"
+                f"the APDB has no table {schema}.{prefix}{CHUNKS_TABLE}: "
+                "check the namespace in APDB_CONFIG, and that replication is enabled"
             )
         connection.execute("SET jit = off")
 

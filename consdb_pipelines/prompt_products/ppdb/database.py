@@ -106,7 +106,8 @@ class Ppdb:
         for name in ("PpdbReplicaChunk", *(table.name for table in DIA_TABLES)):
             if name not in self._tables:
                 raise CannotRunError(
-                    f"the PPDB has no table {schema}.{name}: create it with `consdb-pipelines ppdb init`"
+                    f"the PPDB has no table {schema}.{name}: "
+                    "check schema_name in PPDB_CONFIG, or create it with `consdb-pipelines ppdb init`"
                 )
         connection.execute(sql.SQL(_SESSION).format(sql.Identifier(schema)))
         Format("ppdb", FORMAT_VERSION, _OUR_TABLES, schema, "pipelines_format_versions").ensure(connection)
