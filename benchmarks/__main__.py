@@ -6,11 +6,11 @@ import random
 import tempfile
 from pathlib import Path
 
-from benchmarks import checking, loading, replication, tsdb
+from benchmarks import checking, loading, quality, replication, tsdb
 from consdb_pipelines import postgres
 from consdb_pipelines.local import dagster_services, postgres_server
 
-PARTS = ["checking", "loading", "replication", "tsdb"]
+PARTS = ["checking", "loading", "replication", "tsdb", "quality"]
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
 parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
@@ -32,3 +32,5 @@ with tempfile.TemporaryDirectory() as scratch, postgres_server.running(Path(scra
         replication.measure(server, dagster, Path(scratch, "replication"), options.seed)
     if "tsdb" in options.only:
         tsdb.measure(server, dagster, Path(scratch), options.seed)
+    if "quality" in options.only:
+        quality.measure(server, Path(scratch, "quality"))

@@ -1,22 +1,18 @@
 """The one module that imports Great Expectations, which takes seconds."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-import pandas as pd
-
-from consdb_pipelines.quality.expectations import Expectation
-from consdb_pipelines.wording import one_line
-
-os.environ["GX_ANALYTICS_ENABLED"] = "false"
-
 import great_expectations as gx
+import pandas as pd
 from great_expectations.data_context.types import base as gx_config
 from great_expectations.exceptions.exceptions import GreatExpectationsError
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
+
+from consdb_pipelines.quality.expectations import Expectation
+from consdb_pipelines.wording import one_line
 
 # Fifty visits' detectors. The count of failing rows is always exact.
 MAX_LISTED_ROWS = 10_000

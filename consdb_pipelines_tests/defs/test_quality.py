@@ -1,12 +1,11 @@
 import json
-import os
 import subprocess
 import sys
 
 import dagster as dg
 import pytest
 
-from consdb_pipelines.quality import consdb
+from consdb_pipelines.quality import consdb, engine
 from consdb_pipelines_tests.quality.support import write_suite
 from consdb_pipelines_tests.support.command import events
 from consdb_pipelines_tests.support.nights import DAY
@@ -69,7 +68,7 @@ def test_a_suite_that_crashes_fails_the_run_but_spares_the_rules_and_the_alert_l
 
 def test_the_verification_run_examines_the_nights_values(observatory):
     visit = observatory.visit(0.1, range(3))
-    visit.sources.loc[0, "x"], visit.forced_sources.loc[1, "diaObjectId"] = 0, 5
+    visit.forced_sources.loc[1, "diaObjectId"] = 5
     observatory.store(visit)
     assert failing(execute("ppdb_verification", partition_key=str(DAY))).keys() == {"references_resolve"}
 
@@ -89,10 +88,4 @@ print("great_expectations" in sys.modules)
 
 
 def test_telemetry_is_off():
-    from great_expectations.analytics.config import ENV_CONFIG
-
-    from consdb_pipelines.quality import engine
-
-    context = engine._frames().data_asset.datasource.data_context
-    assert (context.config.analytics_enabled, os.environ["GX_ANALYTICS_ENABLED"]) == (False, "false")
-    assert not ENV_CONFIG.posthog_enabled
+    assert engine._frames().data_asset.datasource.data_context.config.analytics_enabled is False

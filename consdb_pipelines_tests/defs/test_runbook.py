@@ -1,12 +1,13 @@
 import re
 from pathlib import Path
 
-import pytest
+import dagster as dg
 
 import consdb_pipelines
 from consdb_pipelines import postgres
 from consdb_pipelines.consdb import problems
 from consdb_pipelines.defs.build import build_definitions
+from consdb_pipelines.defs.runbook import linked
 from consdb_pipelines.kpf import schema
 from consdb_pipelines.prompt_products.ppdb.schema import create_ppdb
 
@@ -34,18 +35,15 @@ def test_every_entry_answers_every_question_and_every_inner_link_has_its_heading
     assert set(re.findall(r"\]\(#(.*?)\)", RUNBOOK)) <= headings
 
 
-@pytest.mark.parametrize(
-    ("url", "ending"),
-    [
-        ("", " `docs/runbook.md#{}`"),
-        ("http://127.0.0.1/runbook.md", " [Runbook](http://127.0.0.1/runbook.md#{})"),
-    ],
-)
-def test_every_description_links_to_its_entry(monkeypatch, url, ending):
-    monkeypatch.setenv("CONSDB_RUNBOOK_URL", url)
-    specs = check_specs()
-    assert specs
-    assert [spec.name for spec in specs if not spec.description.endswith(ending.format(spec.name))] == []
+def test_every_description_names_its_entry():
+    endings = {spec.description.rpartition("#")[2] == f"{spec.name}`" for spec in check_specs()}
+    assert endings == {True}
+
+
+def test_with_an_address_for_the_runbook_that_is_a_link(monkeypatch):
+    monkeypatch.setenv("CONSDB_RUNBOOK_URL", "http://127.0.0.1/docs/runbook.md")
+    [spec] = linked([dg.AssetCheckSpec("matches_apdb", asset="night", description="All is well.")])
+    assert spec.description == "All is well. [Runbook](http://127.0.0.1/docs/runbook.md#matches_apdb)"
 
 
 def test_every_query_runs_and_only_reads(database):
