@@ -33,7 +33,6 @@ class Examination:
         """One of our own suites. An expectation of ours that cannot be evaluated is a bug, and raises."""
         for check in {expectation.check for expectation in expectations}:
             self.verdicts[check].rows += len(frame)
-        # Most columns are empty on most nights, and each expectation costs the same with or without values.
         suite = [each for each in expectations if _can_fail(each, frame)]
         for failure in _failures(frame, suite):
             if failure.error:
@@ -69,8 +68,14 @@ class Examination:
 
 
 def _can_fail(expectation: Expectation, frame: pd.DataFrame) -> bool:
-    column = frame[expectation.kwargs["column"]]
-    return bool(len(column) if expectation.type.endswith("not_be_null") else column.notna().any())
+    """The library takes 10 ms for each of some 250 ranges, so it is spared those that hold both extremes."""
+    kwargs = expectation.kwargs
+    column = frame[kwargs["column"]]
+    if "min_value" in kwargs:
+        return bool(
+            column.count() and not kwargs["min_value"] <= column.min() <= column.max() <= kwargs["max_value"]
+        )
+    return not column.empty
 
 
 def _failures(frame: pd.DataFrame, suite: Sequence[Expectation]) -> list["Failure"]:
