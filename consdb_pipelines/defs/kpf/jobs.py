@@ -1,5 +1,6 @@
 """The TSDB's jobs, and what starts them. Nothing here starts reprocessing."""
 
+import time
 from datetime import UTC, datetime, timedelta
 
 import dagster as dg
@@ -7,13 +8,16 @@ import dagster as dg
 from consdb_pipelines.defs.common import is_active, running_if
 from consdb_pipelines.defs.kpf import checks
 from consdb_pipelines.defs.kpf.assets import LIVE, NIGHT, IngestConfig, live_observations, night_assets
+from consdb_pipelines.errors import CannotRunError
 from consdb_pipelines.kpf import levels, live, queue, scan, settings
 from consdb_pipelines.kpf.ingestion import open_tsdb
 
 LIVE_JOB, NIGHT_JOB, SCAN_JOB = "kpf_live", "kpf_night", "kpf_scan"
 # A run that a killed deployment left behind holds back the next until Dagster ends it.
 MAX_LIVE_SECONDS = 300
-SCAN_TICK_SECONDS = 10
+# Dagster's shortest. A sensor that looked only once an interval would lose a whole one to a batch that
+# overran, or to a file that was not yet quiet.
+TICK_SECONDS = 5
 
 
 def definitions() -> dg.Definitions:
@@ -37,12 +41,8 @@ def definitions() -> dg.Definitions:
     configured = settings.is_configured()
     status = dg.DefaultSensorStatus.RUNNING if configured else dg.DefaultSensorStatus.STOPPED
     sensors = [
-        dg.sensor(job=live_job, minimum_interval_seconds=live.BATCH_INTERVAL_SECONDS, default_status=status)(
-            kpf_file_events
-        ),
-        dg.sensor(job=scan_job, minimum_interval_seconds=SCAN_TICK_SECONDS, default_status=status)(
-            kpf_periodic_scan
-        ),
+        dg.sensor(job=job, minimum_interval_seconds=TICK_SECONDS, default_status=status)(function)
+        for job, function in ((live_job, kpf_file_events), (scan_job, kpf_periodic_scan))
     ]
     schedule = dg.schedule(
         job=night_job,
@@ -59,12 +59,21 @@ def definitions() -> dg.Definitions:
 
 
 def kpf_file_events(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-    """Starts a batch when queued observations are quiet, and reports a change in the watcher's health."""
-    with open_tsdb("dagster sensor") as tsdb:
-        backlog = queue.backlog(tsdb.connection)
-        results = checks.watcher_results(tsdb.connection, backlog)
+    """Starts a batch every 30 s while queued observations are quiet, and reports the watcher's health."""
+    try:
+        with open_tsdb("dagster sensor") as tsdb:
+            backlog = queue.backlog(tsdb.connection)
+            results = checks.watcher_results(tsdb.connection, backlog)
+    except CannotRunError as error:
+        # A failed tick would leave the check green.
+        events = _news(context.instance, [checks.unreachable_result(error)])
+        return dg.SensorResult(skip_reason=str(error), asset_events=events)
+    now = time.time()
     if not backlog.quiet:
         skip_reason = f"Nothing is ready: {backlog.waiting} queued."
+    # Ticks come a little early or late, so the nearest one is taken.
+    elif abs(now - float(context.cursor or 0)) < live.BATCH_INTERVAL_SECONDS - TICK_SECONDS / 2:
+        skip_reason = "The next batch is not yet due."
     elif is_active(context.instance, LIVE_JOB):
         skip_reason = "The last batch has not finished."
     else:
@@ -72,7 +81,8 @@ def kpf_file_events(context: dg.SensorEvaluationContext) -> dg.SensorResult:
     return dg.SensorResult(
         run_requests=[] if skip_reason else [dg.RunRequest()],
         skip_reason=skip_reason,
-        asset_events=[_evaluation(result) for result in results if _is_news(context.instance, result)],
+        cursor=context.cursor if skip_reason else str(now),
+        asset_events=_news(context.instance, results),
     )
 
 
@@ -81,10 +91,14 @@ def kpf_periodic_scan(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg
     if is_active(context.instance, SCAN_JOB):
         return dg.SkipReason("The last night's run has not finished.")
     now = datetime.now(UTC)
-    with open_tsdb("dagster sensor") as tsdb:
-        if night := scan.take_night(tsdb, settings.first_datecode(), now):
-            return dg.RunRequest(partition_key=str(night))
-        last = scan.progress(tsdb.connection)
+    try:
+        with open_tsdb("dagster sensor") as tsdb:
+            if night := scan.take_night(tsdb, settings.first_datecode(), now):
+                return dg.RunRequest(partition_key=str(night))
+            last = scan.progress(tsdb.connection)
+    except CannotRunError as error:
+        # The check watcher_alive shows this too.
+        return dg.SkipReason(str(error))
     due = scan.period_start(now) + scan.PERIOD
     return dg.SkipReason(
         f"Scanned {last.done} of {last.nights} nights. The next scan is at {due:%F %H:%M} UTC."
@@ -105,11 +119,15 @@ def _is_news(instance: dg.DagsterInstance, result: dg.AssetCheckResult) -> bool:
     return not isinstance(evaluation, dg.AssetCheckEvaluation) or evaluation.passed != result.passed
 
 
-def _evaluation(result: dg.AssetCheckResult) -> dg.AssetCheckEvaluation:
+def _news(instance: dg.DagsterInstance, results: list[dg.AssetCheckResult]) -> list[dg.AssetCheckEvaluation]:
     """A watcher that has stopped queues nothing, so no run would ever report it."""
-    return dg.AssetCheckEvaluation(
-        asset_key=LIVE,
-        check_name=str(result.check_name),
-        passed=result.passed,
-        description=result.description,
-    )
+    return [
+        dg.AssetCheckEvaluation(
+            asset_key=LIVE,
+            check_name=str(result.check_name),
+            passed=result.passed,
+            description=result.description,
+        )
+        for result in results
+        if _is_news(instance, result)
+    ]
