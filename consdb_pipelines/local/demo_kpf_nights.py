@@ -82,6 +82,8 @@ def _write_nights(tsdb: Tsdb, record: Path) -> None:
     clean, shrunk, damaged = (_night(tsdb.roots, datecode) for datecode in datecodes)
     damaged[7].primary(Level.L0)["AIRMASS"] = "high"
     damaged[8].sensors["kpfmet.TEMP"] = -999
+    for observation in damaged[20:]:
+        observation.sensors["kpfmet.CAL_BENCH"] = -273.15
     for observation in damaged[14:17]:
         observation.primary(Level.D2)["GUIDGOOD"] = False
     for observation in (*clean, *shrunk, *damaged):

@@ -77,4 +77,5 @@ def _write_with_processing_faults(night: SimulatedNight) -> None:
     night.rows[CCDEXPOSURE_QUICKLOOK].add((8, 189))
     night.rows[VISIT1_QUICKLOOK].remove((10,))
     night.write()
+    night.write_header(16, HUMIDITY=140)
     night.write_header(23, without=[198])

@@ -72,6 +72,7 @@ def read_frame(connection: postgres.Connection, query: sql.Composable) -> pd.Dat
             ),
         )
     frame = table.to_pandas(types_mapper=_PANDAS_TYPES.get, split_blocks=True, self_destruct=True)
+    pa.default_memory_pool().release_unused()
     for name in (name for name, kind in types.items() if kind.startswith("timestamp")):
         times = pd.to_datetime(
             frame[name].replace(_ENDS_OF_TIME), format="ISO8601", utc=True, errors="coerce"
