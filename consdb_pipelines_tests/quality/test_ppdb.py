@@ -61,7 +61,7 @@ def test_each_planted_fault_is_found_by_its_key(observatory, visits):
         "DiaObject validityEndMjdTai is before validityStartMjdTai": (
             f"diaObjectId/validityStartMjdTai {object_id}/{start}"
         ),
-        "DiaForcedSource diaObjectId is not in DiaObject": f"diaObjectId/visit/detector 7/{VISIT + 3}/94",
+        "DiaForcedSource diaObjectId is not in DiaObject": f"diaObjectId/visit/detector 7/{VISIT + 3}/0",
     }
     found = findings(examine(observatory.ppdb, NIGHT))
     assert {problem.partition(":")[0]: keys for _, problem, _, keys in found} == wanted

@@ -12,6 +12,8 @@ from consdb_pipelines.consdb.identifiers import ExposureName
 from consdb_pipelines.consdb.ingestion import ingest_night
 from consdb_pipelines.consdb.instruments import LATISS, LSSTCAM
 from consdb_pipelines.local.simulated_headers import header_text
+from consdb_pipelines.quality.checks import ZERO_POINT
+from consdb_pipelines.quality.consdb import examine
 from consdb_pipelines.settings import ConsDbRoots
 from consdb_pipelines_tests.support.command import run
 from consdb_pipelines_tests.support.nights import select, select_dicts
@@ -132,3 +134,21 @@ def test_the_real_header_service_file(connection, reference_data, tmp_path):
     }
     assert {column: row[column] for column in expected} == expected
     assert row["obs_end"].isoformat() == "2024-08-01T17:20:55.134000"
+
+
+def test_the_checks_on_values_fail_only_the_real_headers_that_are_wrong(
+    connection, load_raw_header, reference_data
+):
+    nights = set()
+    for path in (reference_data / "raw_headers").iterdir():
+        row, _ = load_raw_header(path.name)
+        nights.add((LATISS if path.name.startswith("latiss") else LSSTCAM, row["day_obs"]))
+    found = {
+        (day, check.name)
+        for instrument, day in nights
+        for check, verdict in examine(connection, instrument, day).items()
+        if verdict.findings and check is not ZERO_POINT
+    }
+    assert len(nights) > 10
+    # A simulated exposure is dated ten years before its night, and a real one has no EXPTIME.
+    assert found == {(20100217, "times_inside_day_obs"), (20220426, "values_in_range")}
