@@ -11,7 +11,7 @@ from great_expectations.data_context.types import base as gx_config
 from great_expectations.exceptions.exceptions import GreatExpectationsError
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
-from consdb_pipelines.quality.expectations import Expectation
+from consdb_pipelines.quality.expectations import Expectation, SuiteError
 from consdb_pipelines.wording import one_line
 
 # Fifty visits' detectors. The count of failing rows is always exact.
@@ -38,14 +38,14 @@ def failures(frame: pd.DataFrame, expectations: Sequence[Expectation]) -> list[F
             suite.append(configuration.to_domain_obj())
         except (GreatExpectationsError, ValueError, TypeError) as error:
             found[number] = Failure(expectation, error=one_line(error))
-    results = (
-        _frames()
-        .get_batch({"dataframe": frame})
-        .validate(
+    batch = _frames().get_batch({"dataframe": frame})
+    try:
+        results = batch.validate(
             gx.ExpectationSuite("night", suite),
             result_format={"result_format": "SUMMARY", "partial_unexpected_count": MAX_LISTED_ROWS},
         )
-    )
+    except GreatExpectationsError as error:
+        raise SuiteError(one_line(error)) from error
     for result in results.results:
         if not result.success:
             number = result.expectation_config.meta["number"]

@@ -12,7 +12,7 @@ from consdb_pipelines import postgres
 from consdb_pipelines.errors import BadFileError, CannotRunError
 from consdb_pipelines.quality import site_suites
 from consdb_pipelines.quality.checks import SITE, Check, Finding, Verdict
-from consdb_pipelines.quality.expectations import Expectation
+from consdb_pipelines.quality.expectations import Expectation, SuiteError
 from consdb_pipelines.quality.frames import Rows
 from consdb_pipelines.quality.keys import name_rows
 
@@ -47,7 +47,7 @@ class Examination:
             try:
                 with self.reading(SITE):
                     self._apply_site_suite(file.expectations(), rows_of(file.table))
-            except BadFileError as error:
+            except (BadFileError, SuiteError) as error:
                 verdict.findings.append(Finding(f"{file.name}: {error}"))
         verdict.notes.append(f"Files: {', '.join(file.name for file in files) or f'none for {scope}'}.")
 
@@ -91,7 +91,7 @@ def _findings(failure: "Failure", frame: pd.DataFrame, keys: Sequence[str]) -> I
     if failure.error:
         return [Finding(f"{problem} cannot be evaluated: {failure.error}")]
     if not failure.listed:
-        return [Finding(f"{problem}: found {failure.observed}")]
+        return [Finding(problem if failure.observed is None else f"{problem}: found {failure.observed}")]
     rows = frame.loc[failure.listed]
     if expectation.itemise:
         return expectation.itemise(rows)

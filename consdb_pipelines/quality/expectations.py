@@ -9,6 +9,10 @@ import pandas as pd
 from consdb_pipelines.quality.checks import Check, Finding
 
 
+class SuiteError(Exception):
+    """The library refuses a suite as a whole."""
+
+
 @dataclass(frozen=True)
 class Expectation:
     check: Check

@@ -25,6 +25,7 @@ RowsOf = Callable[[str], Rows]
 _PARSERS: dict[str, Callable[[str], Any]] = {".json": json.loads, ".yaml": ryaml.loads, ".yml": ryaml.loads}
 # The library saves these beside `type` and `kwargs`.
 _FIELDS = ("type", "kwargs", "description", "meta", "notes", "id", "severity", "rendered_content")
+_SET_BY_US = ("result_format", "meta")
 
 
 @dataclass(frozen=True)
@@ -59,10 +60,10 @@ class SuiteFile:
             raise BadFileError(
                 f"expectation {number} has the unknown field {unknown[0]}: is it one of `kwargs`?"
             )
-        column = kwargs.get("column")
-        label = entry.get("description") or f"{kind}({column or ''})"
-        kwargs = {name: value for name, value in kwargs.items() if name != "result_format"}
-        return Expectation(SITE, f"{self.name}: {label}", kind, kwargs, column)
+        columns = ", ".join(str(value) for name, value in kwargs.items() if str(name).startswith("column"))
+        label = entry.get("description") or f"{kind}({columns})"
+        kwargs = {name: value for name, value in kwargs.items() if name not in _SET_BY_US}
+        return Expectation(SITE, f"{self.name}: {label}", kind, kwargs, kwargs.get("column"))
 
 
 def find(scope: str, tables: Sequence[str]) -> tuple[list[SuiteFile], list[str]]:

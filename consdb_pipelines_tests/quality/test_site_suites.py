@@ -88,6 +88,11 @@ def test_each_faulty_file_is_named_with_its_cause_and_spares_the_others(run):
             suite_of("unexpected_rows_expectation", unexpected_rows_query="SELECT * FROM {batch}"),
             "be evaluated",
         ),
+        "latiss/exposure.unset.json": (
+            suite_of(between, column="humidity", max_value={"$PARAMETER": "wet"}),
+            "wet",
+        ),
+        "latiss/exposure.meta.json": (suite_of(between, column="humidity", max_value=85, meta={}), ": 90"),
         "latiss/exposures.yaml": (DRY, "is not run"),
         "latiss/exposure.toml": ("", "is not run"),
         "exposure.json": ("", "folders lsstcam, latiss, ppdb, kpf"),
