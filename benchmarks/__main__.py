@@ -33,4 +33,4 @@ with tempfile.TemporaryDirectory() as scratch, postgres_server.running(Path(scra
     if "tsdb" in options.only:
         tsdb.measure(server, dagster, Path(scratch), options.seed)
     if "quality" in options.only:
-        quality.measure(server, Path(scratch, "quality"))
+        quality.measure(server, dagster, Path(scratch, "quality"))

@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 
 from benchmarks import history
-from benchmarks.measuring import new_consdb, run
+from benchmarks.measuring import new_consdb, report_dagster_run, run
 from benchmarks.prompt_setup import DUSK, NIGHT, multiply, new_ppdb
 from benchmarks.tsdb import OBSERVATIONS, new_tsdb
 from consdb_pipelines import day_obs, postgres, settings
@@ -39,10 +39,10 @@ print(sum(not result.passed for result in results), len(results))
 """
 
 
-def measure(server: Database, directory: Path) -> None:
+def measure(server: Database, dagster: Mapping[str, str], directory: Path) -> None:
     print("\nSuites on values", flush=True)
     directory.mkdir()
-    _measure_consdb(server)
+    _measure_consdb(server, dagster)
     _measure_ppdb(server, directory)
     _measure_kpf(server, directory)
 
@@ -59,7 +59,7 @@ def _report(label: str, preparation: str, results: str, environment: Mapping[str
     )
 
 
-def _measure_consdb(server: Database) -> None:
+def _measure_consdb(server: Database, dagster: Mapping[str, str]) -> None:
     """The values are random, so tens of thousands of rows fail, which is the slower case."""
     database = new_consdb(server, "quality")
     with postgres.connect(database) as connection:
@@ -76,12 +76,14 @@ def _measure_consdb(server: Database) -> None:
                 + (" AND detector = 0" if "detector" in columns else "")
             )
         connection.execute("ANALYZE")
+    environment = settings.consdb_environment(database)
     _report(
         f"ConsDB, {history.EXPOSURES} LSSTCam and {LATISS_EXPOSURES} LATISS exposures",
         "from consdb_pipelines.consdb.instruments import INSTRUMENTS",
         f"[r for i in INSTRUMENTS.values() for r in quality.ConsDbValues(i).results({NIGHT}, 1, 'bench')]",
-        settings.consdb_environment(database),
+        environment,
     )
+    report_dagster_run("  the whole Dagster run", "consdb_night", NIGHT, {**dagster, **environment})
 
 
 def _measure_ppdb(server: Database, directory: Path) -> None:
