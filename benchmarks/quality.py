@@ -23,7 +23,7 @@ from consdb_pipelines.quality.kpf_keywords import EARLIER_NIGHTS
 from consdb_pipelines.settings import Database
 
 TARGET_SECONDS, ROUNDS = 10, 3
-VISITS, ROWS_PER_VISIT = 800, 1000
+VISITS, ROWS_PER_VISIT = 800, 500
 LATISS_EXPOSURES = 300
 
 # A fresh process that has imported what a run has by the time that it reaches the suites.
