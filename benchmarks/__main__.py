@@ -6,7 +6,7 @@ import random
 import tempfile
 from pathlib import Path
 
-from benchmarks import catalogues, checking, daytime, loading, replication, tsdb, quality
+from benchmarks import catalogues, checking, daytime, loading, quality, replication, tsdb
 from consdb_pipelines import postgres
 from consdb_pipelines.local import dagster_services, postgres_server
 
