@@ -26,6 +26,7 @@ PATH_VARIABLES = (
     "SSP_EXPORT_ROOT",
     "SSP_DROP_ROOT",
     "CONSDB_ACKNOWLEDGEMENTS",
+    "QUALITY_SUITE_ROOT",
 )
 DEFAULT_PRUNE_AFTER_DAYS = 3
 # Alert production reads 360 days back.
@@ -221,3 +222,23 @@ def _link(variable: str) -> str | None:
     if url and not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./%~-]*)?", url):
         raise UsageError(f"{variable} must be like http://host:port/path, without a login or a query")
     return url and url.rstrip("/")
+
+
+def runbook_url() -> str | None:
+    return text("CONSDB_RUNBOOK_URL")
+
+
+def quality_suite_root() -> str | None:
+    return text("QUALITY_SUITE_ROOT")
+
+
+def quality_ppdb_max_rows() -> int:
+    """For each table. The default takes a few seconds."""
+    value = text("QUALITY_PPDB_MAX_ROWS") or "100000"
+    if not (value.isdecimal() and 0 < int(value) <= 10**9):
+        raise UsageError(f"QUALITY_PPDB_MAX_ROWS must be a whole number from 1 to a billion, not {value!r}")
+    return int(value)
+
+
+def kpf_known_dead_sensors() -> list[str]:
+    return (text("KPF_KNOWN_DEAD_SENSORS") or "").replace(";", " ").replace(",", " ").split()
