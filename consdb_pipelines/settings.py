@@ -225,7 +225,7 @@ def _link(variable: str) -> str | None:
 
 
 def runbook_url() -> str | None:
-    return text("CONSDB_RUNBOOK_URL")
+    return _link("CONSDB_RUNBOOK_URL")
 
 
 def quality_suite_root() -> str | None:

@@ -17,9 +17,20 @@ from consdb_pipelines.defs.consdb import nightly
 from consdb_pipelines.defs.instance import take_charge_of_instance
 from consdb_pipelines.local import dagster_services, demo_kpf_nights, postgres_server
 from consdb_pipelines.local.demo_survey import running as running_survey
-from consdb_pipelines.processes import LOOPBACK, free_port, sole_owner
+from consdb_pipelines.processes import LOOPBACK, free_port, remembered_port, sole_owner
 
-_SITE_SETTINGS = ("PG", "INSTRUMENTS", "LSST_DB_AUTH", "APDB_", "PPDB_", "SSP_", "TSDB", "KPF_", "QUALITY_")
+_SITE_SETTINGS = (
+    "PG",
+    "INSTRUMENTS",
+    "LSST_DB_AUTH",
+    "APDB_",
+    "PPDB_",
+    "SSP_",
+    "TSDB",
+    "KPF_",
+    "QUALITY_",
+    "CONSDB_ACKNOWLEDGEMENTS",
+)
 
 
 def forget_site_settings() -> None:
@@ -37,6 +48,9 @@ def run_demo(directory: Path, port: int | None, *, on_cassandra: bool) -> None:
         storage = dagster_services.storage_url(postgres_server.ensure_database(server, "dagster"))
         environment |= survey.environment | dagster_services.prepare_home(directory / "dagster", storage)
         environment |= demo_kpf_nights.prepare(directory, server)
+        # Checks keep their links to the pages, so the port stays the same from one start to the next.
+        api_port = remembered_port(directory / "api_port")
+        environment["CONSDB_PAGES_URL"] = f"http://{LOOPBACK}:{api_port}"
         _save_for_shells(directory / "env", environment)
         # Not for shells, which may go on to point at a real APDB.
         os.environ.update(environment, APDB_START_DELETION_SCHEDULES="yes")
@@ -52,13 +66,14 @@ def run_demo(directory: Path, port: int | None, *, on_cassandra: bool) -> None:
         demo_kpf.print_findings(directory)
         if port:
             port = free_port(port)
+            os.environ["CONSDB_DAGSTER_URL"] = f"http://{LOOPBACK}:{port}"
             with suppress(KeyboardInterrupt), demo_kpf_nights.files_arriving(directory):
                 dagster_services.serve(
                     directory / "dagster",
                     LOOPBACK,
                     port,
                     lambda: _welcome(directory, days, port),
-                    our_services(),
+                    our_services(LOOPBACK, api_port),
                 )
 
 
@@ -74,6 +89,7 @@ def _welcome(directory: Path, days: list[int], port: int) -> None:
         f"{demo_kpf.exercise(directory)}\n"
         "To run commands on the demo's databases from another shell:\n"
         f"  . {shlex.quote(os.path.relpath(directory / 'env'))}\n"
+        f"\nThe report pages and the API are at {settings.pages_url()}"
         f"\nDagster is at {url}\nCtrl-C stops everything.",
         flush=True,
     )

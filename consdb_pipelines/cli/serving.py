@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from consdb_pipelines.cli import serve
+
 DEFAULT_PORT = 3000
 
 
@@ -33,12 +35,15 @@ def up(
     host: Annotated[
         str, typer.Option(help="The UI has no login: keep it on loopback or behind one.")
     ] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=1, max=65535)] = DEFAULT_PORT,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="Of Dagster's UI.")] = DEFAULT_PORT,
+    api_port: Annotated[
+        int, typer.Option(min=1, max=65535, help="Of the REST API and the pages.")
+    ] = serve.DEFAULT_PORT,
 ) -> None:
-    """Serve Dagster's UI and daemon on the configured databases.
+    """Run Dagster's UI and daemon, the API and the KPF watcher on the configured databases.
 
     Dagster keeps its history at DAGSTER_POSTGRES_URL or, if that is unset, in a local PostgreSQL under --dir.
     """
     from consdb_pipelines.cli.up import run_up
 
-    run_up(directory.expanduser().absolute(), host, port)
+    run_up(directory.expanduser().absolute(), host, port, api_port)

@@ -15,11 +15,19 @@ from consdb_pipelines.local import dagster_services, postgres_server
 from consdb_pipelines.processes import free_port, sole_owner
 
 
-def run_up(directory: Path, host: str, port: int) -> None:
+def run_up(directory: Path, host: str, port: int, api_port: int) -> None:
     _check_settings()
     _check_tsdb()
-    if free_port(port, host) != port:
-        raise CannotRunError(f"port {port} is in use: choose another with --port")
+    for option, wanted in (("--port", port), ("--api-port", api_port)):
+        if free_port(wanted, host) != wanted or port == api_port:
+            raise CannotRunError(f"port {wanted} is in use: choose another with {option}")
+    dagster_url, pages_url = (_url(host, number) for number in (port, api_port))
+    # Only somebody who gives these knows the names under which browsers reach a wildcard address.
+    if host not in ("0.0.0.0", "::"):
+        os.environ.update(
+            CONSDB_DAGSTER_URL=settings.dagster_url() or dagster_url,
+            CONSDB_PAGES_URL=settings.pages_url() or pages_url,
+        )
     with suppress(KeyboardInterrupt), sole_owner(directory), ExitStack() as stack:
         storage = settings.dagster_storage_url()
         if not storage:
@@ -27,16 +35,25 @@ def run_up(directory: Path, host: str, port: int) -> None:
             storage = dagster_services.storage_url(postgres_server.ensure_database(server, "dagster"))
         os.environ.update(dagster_services.prepare_home(directory / "dagster", storage))
         take_charge_of_instance().dispose()
-        address = f"[{host}]" if ":" in host else host
-        announcement = f"Dagster is at http://{address}:{port}. Ctrl-C stops it."
+        announcement = (
+            f"Dagster is at {dagster_url}, and the API and pages at {pages_url}. Ctrl-C stops them."
+        )
         dagster_services.serve(
-            directory / "dagster", host, port, lambda: print(announcement, flush=True), our_services()
+            directory / "dagster",
+            host,
+            port,
+            lambda: print(announcement, flush=True),
+            our_services(host, api_port),
         )
 
 
-def our_services() -> dict[str, list[str]]:
+def _url(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def our_services(host: str, api_port: int) -> dict[str, list[str]]:
     """What runs beside Dagster, in `up` and in the demo."""
-    services = {}
+    services = {"the API": ["consdb-pipelines", "serve", "--host", host, "--port", str(api_port)]}
     if kpf_settings.is_configured():
         services["the KPF watcher"] = ["consdb-pipelines", "tsdb", "watch"]
     return services
@@ -54,6 +71,8 @@ def _check_settings() -> None:
     settings.replication_waits()
     settings.prune_after_days()
     settings.retention_days()
+    settings.pages_url()
+    settings.runbook_url()
     if not settings.replication_is_configured():
         print(
             "APDB_CONFIG or PPDB_CONFIG is not set, so replication's schedules are stopped.", file=sys.stderr

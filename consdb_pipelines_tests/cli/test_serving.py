@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from consdb_pipelines import postgres
 from consdb_pipelines.local import dagster_services, postgres_server
 from consdb_pipelines.processes import free_port
-from consdb_pipelines_tests.support.command import events, run, service, wait_for
+from consdb_pipelines_tests.support.command import events, free_ports, run, service, wait_for
 from consdb_pipelines_tests.support.nights import DAY, select
 
 
@@ -44,6 +44,7 @@ def test_a_night_turns_green_in_the_demo_once_its_file_has_arrived(page, tmp_pat
         "no exposures",
         "DiaSource: 50 missing",
         "4 chunks: 4 proven",
+        "The APDB and the PPDB agree on all",
         "AIRMASS = 'high' is not a number",
         "_L1.fits\n    is truncated",
     ):
@@ -82,6 +83,8 @@ def test_a_night_turns_green_in_the_demo_once_its_file_has_arrived(page, tmp_pat
         expect(page.get_by_role("img", name="SNRSC548")).to_have_js_property("naturalWidth", 720)
         page.goto(f"{url}/locations/consdb_pipelines/jobs/kpf_live/runs")
         expect(page.get_by_text("Success", exact=True).first).to_be_visible()
+        page.goto(re.search(r"the API are at (\S+)", demo.output())[1] + f"/nights/lsstcam/{day}")
+        expect(page.locator(f'a[href^="{url}/"]').first).to_be_visible()
 
         assert demo.stop() == []
         assert demo.process.returncode == 0
@@ -93,7 +96,7 @@ def test_up_backfills_nights_with_a_read_only_role_and_its_storage_in_postgres(
 ):
     storage = postgres_server.ensure_database(server, "dagster_storage")
     monkeypatch.setenv("DAGSTER_POSTGRES_URL", dagster_services.storage_url(storage).revealed)
-    with service(tmp_path / "log", "up", "--dir", tmp_path / "state", "--port", free_port()) as up:
+    with service(tmp_path / "log", "up", "--dir", tmp_path / "state", *free_ports()) as up:
         url = up.wait_for_url()
         materialize(page, url, "latiss/exposure", f"[{DAY}...{DAY + 1}]")
         with postgres.connect(storage) as connection:
@@ -113,7 +116,7 @@ def test_up_backfills_nights_with_a_read_only_role_and_its_storage_in_postgres(
 
 
 def test_up_needs_no_settings_and_leaves_nothing_even_when_killed(tmp_path):
-    with service(tmp_path / "log", "up", "--dir", "state", "--port", free_port()) as up:
+    with service(tmp_path / "log", "up", "--dir", "state", *free_ports()) as up:
         up.wait_for_url()
         assert "ConsDB's schedule is stopped" in up.output()
         assert up.stop(signal.SIGKILL) == []
@@ -123,6 +126,6 @@ def test_up_names_what_stops_it(server, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         busy = run("up", "--dir", tmp_path, "--port", taken.getsockname()[1])
     url = f"postgresql://postgres:hunter2@127.0.0.1:{server.port}/postgres"
-    refused = run("up", "--dir", tmp_path, "--port", free_port(), DAGSTER_POSTGRES_URL=url)
+    refused = run("up", "--dir", tmp_path, *free_ports(), DAGSTER_POSTGRES_URL=url)
     for result, cause in ((busy, "is in use"), (refused, "password authentication failed")):
         assert (result.returncode, cause in result.stderr, "hunter2" in result.stderr) == (1, True, False)

@@ -5,9 +5,8 @@ import os
 import psutil
 
 from consdb_pipelines.kpf.levels import Level
-from consdb_pipelines.processes import free_port
 from consdb_pipelines_tests.kpf.support import NIGHT, cell, observation, written
-from consdb_pipelines_tests.support.command import run, service, wait_for
+from consdb_pipelines_tests.support.command import free_ports, run, service, wait_for
 
 
 def test_everything_asks_for_init_first(blank_database, tmp_path):
@@ -67,7 +66,7 @@ def test_up_takes_a_file_to_its_row_and_stops_if_the_watcher_does(tsdb, tmp_path
     monkeypatch.setenv("KPF_FIRST_DATECODE", str(NIGHT + 1))
     monkeypatch.setenv("KPF_DATA_ROOT", "data")
     found = observation(tsdb).write()
-    with service(tmp_path / "log", "up", "--dir", "state", "--port", free_port()) as up:
+    with service(tmp_path / "log", "up", "--dir", "state", *free_ports()) as up:
         up.wait_for_url()
         wait_for(lambda: cell(tsdb, found, "Source") == "Star")
         [watcher] = [

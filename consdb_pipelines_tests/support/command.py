@@ -11,6 +11,8 @@ from pathlib import Path
 
 import psutil
 
+from consdb_pipelines.processes import free_port
+
 COMMAND = str(Path(sys.executable).with_name("consdb-pipelines"))
 _LOG_LINE = re.compile(
     r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d,\d{3} (\w+) lsst\.consdb\.daily_consistency_check (.*)$", re.M
@@ -27,6 +29,11 @@ def run(*arguments, **environment):
     )
     assert "Traceback" not in result.stderr, result.stderr
     return result
+
+
+def free_ports():
+    """Options for `up`."""
+    return "--port", free_port(), "--api-port", free_port()
 
 
 def events(log):

@@ -25,6 +25,15 @@ every_backend = on(SQL, CASSANDRA, SKIPPING_OBJECTS)
 both_backends = on(SQL, CASSANDRA)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker takes all tests that need Cassandra, so that only one node starts."""
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if parameters.get("backend", SQL) != SQL or "cassandra_port" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("cassandra"))
+
+
 @pytest.fixture(scope="session")
 def cassandra_port(tmp_path_factory, _isolated_environment):
     with cassandra_server.running(tmp_path_factory.mktemp("cassandra"), with_logins=True) as port:
