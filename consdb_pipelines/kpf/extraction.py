@@ -16,6 +16,7 @@ FitsReader: TypeAlias = Callable[[Path, Sequence[Wanted]], Contents]
 SENSOR_COLUMNS = ("keyword", "average")
 NO_READING = -999.0
 _NOTHING = Hdu()
+_NEEDS_NO_CONVERSION = {"float": float, "bool": bool}
 
 
 @dataclass
@@ -70,7 +71,7 @@ class _Filler:
             for keyword in spec.keywords
         ]
         self._converters = [values.CONVERTERS[keyword.datatype] for keyword in spec.keywords]
-        self._as_is = [float if keyword.datatype == "float" else None for keyword in spec.keywords]
+        self._as_is = [_NEEDS_NO_CONVERSION.get(keyword.datatype) for keyword in spec.keywords]
         self._orders = [int(keyword.name[-2:]) for keyword in spec.keywords if spec.origin is Origin.ORDERS]
 
     def _name_in_file(self, keyword: Keyword) -> str:
@@ -79,7 +80,7 @@ class _Filler:
     def row(self, hdu: Hdu, reading: Reading) -> list[object]:
         row = self._found(hdu)
         for position, (value, as_is) in enumerate(zip(row, self._as_is, strict=True)):
-            # Nine cells in ten are floats that need nothing done.
+            # Nine cells in ten are floats or flags that need nothing done.
             if (type(value) is not as_is or value != value) and value is not None:
                 name = self.spec.keywords[position].name
                 row[position] = reading.convert(name, value, self._converters[position])

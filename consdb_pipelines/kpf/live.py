@@ -10,6 +10,8 @@ from consdb_pipelines.kpf.survey import Observation
 BATCH_INTERVAL_SECONDS = 30
 # After this a batch starts on no further night, so that the next batch begins on time.
 BATCH_BUDGET_SECONDS = 15
+# So many take seconds to read, which is not added to the wait for the next batch.
+BURST_OBSERVATIONS = 200
 
 
 def ingest_batch(tsdb: Tsdb) -> list[Outcome]:

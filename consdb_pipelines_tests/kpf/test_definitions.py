@@ -116,7 +116,7 @@ def test_a_batch_starts_only_when_there_is_quiet_work_and_no_other_batch(tsdb, d
     assert tick(defs, "kpf_file_events", instance).run_requests == []
 
 
-def test_batches_are_30_seconds_apart(tsdb, defs, instance):
+def test_batches_are_30_seconds_apart_but_for_a_burst(tsdb, defs, instance):
     queue.add(tsdb.connection, [observation(tsdb).obs_id])
     let_time_pass(tsdb)
     started = tick(defs, "kpf_file_events", instance, str(time.time() - 30))
@@ -124,6 +124,9 @@ def test_batches_are_30_seconds_apart(tsdb, defs, instance):
     for cursor in (started.cursor, str(time.time() - 20)):
         early = tick(defs, "kpf_file_events", instance, cursor)
         assert (early.run_requests, early.cursor) == ([], cursor)
+    queue.add(tsdb.connection, [f"KP.{DAY}.{second:05d}.50" for second in range(199)])
+    let_time_pass(tsdb)
+    assert len(tick(defs, "kpf_file_events", instance, started.cursor).run_requests) == 1
 
 
 def test_a_silent_watcher_or_a_stuck_queue_fails_a_check_without_a_run(tsdb, defs, instance):

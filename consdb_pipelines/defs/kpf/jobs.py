@@ -69,10 +69,11 @@ def kpf_file_events(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         events = _news(context.instance, [checks.unreachable_result(error)])
         return dg.SensorResult(skip_reason=str(error), asset_events=events)
     now = time.time()
+    # Ticks come a little early or late, so the nearest one is taken.
+    is_due = abs(now - float(context.cursor or 0)) >= live.BATCH_INTERVAL_SECONDS - TICK_SECONDS / 2
     if not backlog.quiet:
         skip_reason = f"Nothing is ready: {backlog.waiting} queued."
-    # Ticks come a little early or late, so the nearest one is taken.
-    elif abs(now - float(context.cursor or 0)) < live.BATCH_INTERVAL_SECONDS - TICK_SECONDS / 2:
+    elif not is_due and backlog.quiet < live.BURST_OBSERVATIONS:
         skip_reason = "The next batch is not yet due."
     elif is_active(context.instance, LIVE_JOB):
         skip_reason = "The last batch has not finished."

@@ -11,8 +11,8 @@ CARD_BYTES = 80
 
 # Strings with a quote or a colon have special meanings, which are left to astropy.
 _PLAIN_VALUE = re.compile(
-    rb"= +(?:([-+]?(?:\d+\.\d*|\.\d+)(?:[Ee][-+]?\d+)?)|([-+]?\d+)|([TF])"
-    rb"|'([ -&(-9;-~]*(?::(?! )[ -&(-9;-~]*)*)'(?!.*')) *(?:/|\Z)",
+    rb"= ++(?:([-+]?+(?:\d++\.\d*+|\.\d++)(?:[Ee][-+]?\d++)?+)|([-+]?\d++)|([TF])"
+    rb"|'([ -&(-9;-~]*(?::(?! )[ -&(-9;-~]*)*)'(?!.*')) *+(?:/|\Z)",
     re.DOTALL,
 )
 _FLOAT, _INTEGER, _LOGICAL = 1, 2, 3
@@ -47,13 +47,14 @@ class Header:
         if _code("HIERARCH") in self._starts:
             self._require_no_long_form_of(names)
         text, starts, match = self._text, self._starts, _PLAIN_VALUE.match
+        continued = _code("CONTINUE") in starts
         found: dict[str, object] = {}
         for name, code in _codes(names):
             if (start := starts.get(code)) is None:
                 continue
             end = start + CARD_BYTES
             plain = match(text, start + 8, end)
-            if not plain or text.startswith(b"CONTINUE", end):
+            if not plain or (continued and text.startswith(b"CONTINUE", end)):
                 found[name] = self._ask_astropy(start)
             elif (kind := plain.lastindex) == _FLOAT:
                 found[name] = float(plain[kind])

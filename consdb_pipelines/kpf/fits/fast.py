@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from consdb_pipelines.kpf.fits.contents import (
 )
 
 _END = b"END".ljust(CARD_BYTES)
+_LAYOUT_CARDS = 8
 _ODD_END = re.compile(rb"END[^A-Z0-9_-]")
 # After a value, which ends in column 30 or for XTENSION in 20: blanks, and perhaps a comment.
 _REST, _LONGER_REST = rb"(?= {50}| {,49}/).{50}", rb"(?= {60}| {,59}/).{60}"
@@ -87,7 +89,7 @@ def _places(descriptor: int) -> Iterator[_Place]:
             contents.require_only_padding(descriptor, start)
             return
         if start:
-            is_table, data_bytes = _measure(header)
+            is_table, data_bytes = _measure(header[: _LAYOUT_CARDS * CARD_BYTES])
         elif _PRIMARY_START.match(header):
             is_table, data_bytes = False, 0
         else:
@@ -122,6 +124,8 @@ def _read_header(descriptor: int, start: int) -> bytes | None:
     raise BadFileError(f"has a header with no END within the limit of {MAX_HEADER_CARDS:,} cards")
 
 
+# Every file of a level has much the same extensions.
+@lru_cache(maxsize=256)
 def _measure(header: bytes) -> tuple[bool, int]:
     """Whether an extension is a table, and the size of its data."""
     if not (start := _EXTENSION_START.match(header)):
@@ -139,10 +143,17 @@ def _measure(header: bytes) -> tuple[bool, int]:
 def _name(header: bytes) -> str:
     start = header.find(b"EXTNAME ")
     if start < 0 or start % CARD_BYTES or header.startswith(b"CONTINUE", start + CARD_BYTES):
-        card = header
-    else:
-        card = header[start : start + CARD_BYTES]
-    name = Header(card).values(("EXTNAME",)).get("EXTNAME", "")
+        return _name_among(header)
+    return _name_on(header[start : start + CARD_BYTES])
+
+
+@lru_cache(maxsize=256)
+def _name_on(card: bytes) -> str:
+    return _name_among(card)
+
+
+def _name_among(cards: bytes) -> str:
+    name = Header(cards).values(("EXTNAME",)).get("EXTNAME", "")
     if not isinstance(name, str):
         raise NotUnderstoodError
     return name.strip().upper()

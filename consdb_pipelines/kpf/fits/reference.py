@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ def read(path: Path, wanted: Sequence[Wanted]) -> Contents:
         raise BadFileError(f"is not valid FITS: {one_line(error):.200}") from None
 
 
+# A night's files repeat the same long names of master files.
+@lru_cache(maxsize=64)
 def value_of_image(image: bytes) -> object:
     """The value of one card, given with its CONTINUE cards."""
     with warnings.catch_warnings(action="ignore"):
