@@ -70,6 +70,7 @@ def card_images(starts):
 
 @settings(max_examples=600)
 @given(st.lists(card_images(usual_starts), max_size=6), st.lists(card_images(odd_starts), max_size=1))
+@example(["A       = 'HD: 10700'"], [])
 def test_any_cards_read_as_astropy_reads_them(path, usual, odd):
     write_cards(path, ["FIRST   = 1", *odd, *usual])
     assert outcome(fast.read, path) == outcome(reference.read, path)

@@ -37,7 +37,9 @@ def value_of_image(image: bytes) -> object:
 
 def _value(card: Any) -> object:
     try:
-        # `value` would turn text such as 'HD: 10700' into a number.
+        # `value` would turn text such as 'HD: 10700' into a number, and `rawvalue` respells that
+        # number unless the keyword has been parsed first.
+        _ = card.keyword
         value = card.rawvalue
     except (fits.VerifyError, ValueError):
         return Garbled(card._image[8:].removeprefix("=").partition("/")[0].strip())
