@@ -6,11 +6,11 @@ import random
 import tempfile
 from pathlib import Path
 
-from benchmarks import catalogues, checking, daytime, http_requests, loading, replication, tsdb
+from benchmarks import catalogues, checking, daytime, http_requests, loading, quality, replication, tsdb
 from consdb_pipelines import postgres
 from consdb_pipelines.local import dagster_services, postgres_server
 
-PARTS = ["checking", "http", "loading", "replication", "catalogues", "daytime", "tsdb"]
+PARTS = ["checking", "http", "loading", "replication", "catalogues", "daytime", "tsdb", "quality"]
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
 parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
@@ -39,3 +39,5 @@ with tempfile.TemporaryDirectory() as scratch, postgres_server.running(Path(scra
         daytime.measure(server, dagster, Path(scratch, "daytime"), options.scale, options.seed)
     if "tsdb" in options.only:
         tsdb.measure(server, dagster, Path(scratch), options.seed)
+    if "quality" in options.only:
+        quality.measure(server, dagster, Path(scratch, "quality"))

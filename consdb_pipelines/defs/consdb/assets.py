@@ -4,8 +4,6 @@ The checks are inline and the step cannot be split, because Dagster counts a par
 for the materialization that it came with.
 """
 
-from collections.abc import Iterator
-
 import dagster as dg
 
 from consdb_pipelines import postgres, settings
@@ -13,9 +11,12 @@ from consdb_pipelines.consdb import alerts, problems
 from consdb_pipelines.consdb.checking import check_night
 from consdb_pipelines.consdb.instruments import Instrument
 from consdb_pipelines.consdb.outcome import Outcome
-from consdb_pipelines.consdb.tables import HEADER_TABLES, TABLES, TableSpec, count_rows
-from consdb_pipelines.defs.common import plain_failures, run_label
+from consdb_pipelines.consdb.tables import EXPOSURE, HEADER_TABLES, TABLES, TableSpec, count_rows
+from consdb_pipelines.defs.common import MAX_TEXT_LENGTH, Results, plain_failures, run_label
 from consdb_pipelines.defs.consdb.checks import asset_key, check_results, check_specs
+from consdb_pipelines.defs.quality import ConsDbValues
+from consdb_pipelines.defs.runbook import linked
+from consdb_pipelines.quality.gaps import seq_num_gaps
 from consdb_pipelines.settings import ConsDbRoots
 
 
@@ -25,19 +26,22 @@ class NightConfig(dg.Config):
 
 
 def night_assets(instrument: Instrument, partitions: dg.DailyPartitionsDefinition) -> dg.AssetsDefinition:
+    values = ConsDbValues(instrument)
+
     @dg.multi_asset(
         name=f"{instrument.name}_night",
         specs=[_asset_spec(instrument, table) for table in TABLES],
-        check_specs=check_specs(instrument, partitions),
+        check_specs=linked([*check_specs(instrument, partitions), *values.specs(partitions)]),
         partitions_def=partitions,
     )
-    def night(context: dg.AssetExecutionContext, config: NightConfig) -> Iterator[dg.MaterializeResult[None]]:
+    def night(context: dg.AssetExecutionContext, config: NightConfig) -> Results:
         day_obs, roots = int(context.partition_key), settings.consdb_roots()
         try:
             with postgres.connect(settings.consdb_database(), label=run_label(context)) as connection:
                 outcome = _load(connection, instrument, day_obs, roots, config.overwrite)
                 unloaded = problems.recorded(connection, instrument, day_obs)
                 counts = count_rows(connection, instrument, day_obs)
+                gaps = seq_num_gaps(connection, instrument, day_obs)[:MAX_TEXT_LENGTH] or "none"
                 report = check_night(connection, instrument, day_obs)
         except Exception as error:
             alerts.log_failure(instrument, day_obs, error)
@@ -52,9 +56,11 @@ def night_assets(instrument: Instrument, partitions: dg.DailyPartitionsDefinitio
                 metadata={
                     "dagster/partition_row_count": counts.get(table.name),
                     **_activity(table, roots, outcome),
+                    **({"seq_num_gaps": gaps} if table is EXPOSURE else {}),
                 },
                 check_results=[result for result in results if result.asset_key == key],
             )
+        yield from values.results(day_obs, report.exposures, run_label(context))
         if report.known_gaps.error:
             raise dg.Failure(report.known_gaps.error)
 

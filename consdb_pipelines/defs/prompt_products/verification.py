@@ -1,13 +1,15 @@
 """A night's proof that the PPDB equals the APDB."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import dagster as dg
 
 from consdb_pipelines import day_obs, settings
-from consdb_pipelines.defs.common import plain_failures, run_label, running_if, text_table
+from consdb_pipelines.defs.common import Results, plain_failures, run_label, running_if, text_table
 from consdb_pipelines.defs.prompt_products.keys import DIA_KEYS, GROUP, VERIFIED_NIGHT
+from consdb_pipelines.defs.quality import PpdbValues
+from consdb_pipelines.defs.runbook import linked
 from consdb_pipelines.wording import counted
 
 if TYPE_CHECKING:
@@ -29,6 +31,7 @@ def definitions(partitions: dg.DailyPartitionsDefinition) -> dg.Definitions:
         description="Every cell of the night's chunks has its right value in the PPDB.",
         partitions_def=partitions,
     )
+    values = PpdbValues(VERIFIED_NIGHT)
 
     @dg.asset(
         key=VERIFIED_NIGHT,
@@ -36,12 +39,10 @@ def definitions(partitions: dg.DailyPartitionsDefinition) -> dg.Definitions:
         description="A cell-by-cell comparison of one night's chunks with the PPDB. A backfill also repairs.",
         group_name=GROUP,
         partitions_def=partitions,
-        check_specs=[check],
+        check_specs=linked([check, *values.specs(partitions)]),
     )
-    def verified_night(
-        context: dg.AssetExecutionContext, config: VerificationConfig
-    ) -> Iterator[dg.MaterializeResult[None]]:
-        from consdb_pipelines.prompt_products.config import open_both
+    def verified_night(context: dg.AssetExecutionContext, config: VerificationConfig) -> Results:
+        from consdb_pipelines.prompt_products.config import open_both, open_ppdb
         from consdb_pipelines.prompt_products.verification import verify
 
         night = int(context.partition_key)
@@ -58,6 +59,8 @@ def definitions(partitions: dg.DailyPartitionsDefinition) -> dg.Definitions:
             },
             check_results=[_check_result(night, verdicts)],
         )
+        with plain_failures(), open_ppdb(run_label(context)) as ppdb:
+            yield from values.results(ppdb, night)
 
     job = dg.define_asset_job(JOB_NAME, [verified_night], description="Compare one night with the APDB.")
 
