@@ -72,7 +72,7 @@ def test_the_dockerfiles_build_steps_work_on_the_files_that_they_are_given(folde
 
 @pytest.mark.parametrize("user", ["root", "nobody"])
 def test_make_demo_needs_no_postgresql(user, folder):
-    """Needs root. The machine's own PostgreSQL is covered up, in a mount namespace made for this process."""
+    """Needs root. The machine's own PostgreSQL is hidden, in a mount namespace made for the command."""
     account = pwd.getpwnam(user)
     call("git", "clone", REPOSITORY, folder / "clone")
     call("chown", "--recursive", user, folder)
