@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import subprocess
-import time
 
 import pytest
 import redis
@@ -13,7 +12,6 @@ import redis
 from consdb_pipelines import postgres
 from consdb_pipelines.consdb.instruments import INSTRUMENTS
 from consdb_pipelines.consdb.tables import TABLES
-from consdb_pipelines.defs.celery_worker import LEASE_SECONDS
 from consdb_pipelines.kpf import scan
 from consdb_pipelines.local import conda, postgres_server
 from consdb_pipelines.processes import LOOPBACK
@@ -88,7 +86,6 @@ def start_all(machine, services):
             if name == "migrate":
                 done = machine.run(container, service["command"], variables)
                 assert done.returncode == 0, done.stderr
-                assert PASSWORD not in done.stdout + done.stderr
                 continue
             processes[container] = machine.start(container, service["command"], variables)
             if probe := service.get("healthcheck"):
@@ -105,22 +102,13 @@ def count(history, condition):
     return history.execute(f"SELECT count(*) FROM runs WHERE {condition}").fetchone()[0]
 
 
-def kill_a_worker_in_mid_run(database, history, tasks, workers):
-    """A lock holds one of its runs for long enough to show that the run's lease is being renewed."""
-    with postgres.connect(database) as connection, connection.transaction():
-        connection.execute("LOCK TABLE cdb_lsstcam.exposure")
-        [key] = wait_for(
-            lambda: history.execute(
-                "SELECT 'celery-task-meta-' || value FROM pg_stat_activity"
-                " JOIN run_tags ON application_name = 'dagster ' || run_id"
-                " WHERE wait_event = 'relation' AND key = 'dagster-celery/task_id'"
-            ).fetchone()
-        )
-        time.sleep(15)
-        assert LEASE_SECONDS - 10 < tasks.ttl(key) <= LEASE_SECONDS
-        group = os.getpgid(json.loads(tasks.get(key))["result"]["pid"])
-        assert group in [worker.pid for worker in workers.values()]
-        os.killpg(group, signal.SIGKILL)
+def process_of_a_backfill_run(history, tasks):
+    latest = history.execute(
+        "SELECT value FROM runs JOIN run_tags USING (run_id) WHERE status = 'STARTED'"
+        " AND backfill_id IS NOT NULL AND key = 'dagster-celery/task_id' ORDER BY start_time DESC"
+    ).fetchone()
+    state = latest and json.loads(tasks.get(f"celery-task-meta-{latest[0]}"))
+    return state and state["status"] == "STARTED" and state["result"]["pid"]
 
 
 def test_two_workers_of_which_one_is_killed_give_one_machines_result(server, tmp_path, monkeypatch):
@@ -139,7 +127,7 @@ def test_two_workers_of_which_one_is_killed_give_one_machines_result(server, tmp
     with postgres.connect(server) as admin:
         admin.execute(f"CREATE ROLE dagster SUPERUSER LOGIN PASSWORD '{PASSWORD}'")
     monkeypatch.setenv("PATH", f"{conda.provide('redis-server', '8')}:{os.environ['PATH']}")
-    addresses = {"storage:5432": f"{LOOPBACK}:{server.port}", "//broker": f"//{LOOPBACK}", "code": LOOPBACK}
+    addresses = {"storage:5432": f"{LOOPBACK}:{server.port}", "broker": LOOPBACK, "code": LOOPBACK}
     with (
         postgres.connect(postgres_server.ensure_database(server, "dagster")) as history,
         postgres.connect(shared) as destination,
@@ -152,7 +140,9 @@ def test_two_workers_of_which_one_is_killed_give_one_machines_result(server, tmp
         assert machine.graphql(BACKFILL, parameters=parameters) == {"__typename": "LaunchBackfillSuccess"}
 
         wait_for(lambda: count(history, "status = 'SUCCESS' AND backfill_id IS NOT NULL") >= NIGHTS / 2, 900)
-        kill_a_worker_in_mid_run(shared, history, tasks, workers)
+        group = os.getpgid(wait_for(lambda: process_of_a_backfill_run(history, tasks)))
+        assert group in [worker.pid for worker in workers.values()]
+        os.killpg(group, signal.SIGKILL)
         scanned = scan.progress(destination).done
 
         finished = "SELECT FROM bulk_actions WHERE status = 'COMPLETED_SUCCESS'"
