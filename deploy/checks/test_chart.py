@@ -186,6 +186,7 @@ def test_installed_it_launches_a_run_as_a_job_that_loads_the_night(server, tmp_p
             wait_for(lambda: machine.graphql(STATUS, id=stopped) == {"status": "STARTED"})
             terminate = "mutation ($id: String!) { terminateRun(runId: $id) { __typename } }"
             assert machine.graphql(terminate, id=stopped) == {"__typename": "TerminateRunSuccess"}
-        assert not jobs(stopped)
+        # No controller runs here to finish the deletion.
+        assert jobs(stopped)[0]["metadata"]["deletionTimestamp"]
         assert not cluster.get("pods", "--selector=job-name")["items"]
         assert "Forbidden" not in machine.log("daemon").read_text()

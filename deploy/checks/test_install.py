@@ -85,7 +85,8 @@ def test_make_demo_needs_no_postgresql(user, folder):
         variables["CONSDB_PIPELINES_CACHE"] = str(cache)
     script = f"""
         if [ -d /usr/lib/postgresql ]; then mount -t tmpfs none /usr/lib/postgresql; fi
-        exec setpriv --reuid {account.pw_uid} --regid {account.pw_gid} --clear-groups make demo ARGS=--no-serve
+        exec setpriv --reuid {account.pw_uid} --regid {account.pw_gid} --clear-groups \
+            make demo ARGS=--no-serve
     """
     assert_is_the_demo(call("unshare", "--mount", "sh", "-ec", script, cwd=folder / "clone", env=variables))
     assert list(cache.glob("postgresql-*/bin/initdb"))
