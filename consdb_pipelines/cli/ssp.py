@@ -59,8 +59,9 @@ def apply(
     from consdb_pipelines.prompt_products.solar_system.drop import RefusedDropError, read_drop
 
     try:
-        drop = read_drop(directory)
         with open_both() as (apdb, ppdb):
+            applying.finish_interrupted(apdb, ppdb)
+            drop = read_drop(directory)
             update, is_new = applying.apply(apdb, ppdb, drop, allow_shrink=allow_shrink, repair=repair)
             print_update(update, is_new=is_new)
             agreement = applying.agreement(apdb, ppdb, update)

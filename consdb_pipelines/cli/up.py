@@ -5,14 +5,14 @@ import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from consdb_pipelines import settings
+from consdb_pipelines import postgres, settings
 from consdb_pipelines.consdb.instruments import selected_instruments
 from consdb_pipelines.defs.instance import take_charge_of_instance
 from consdb_pipelines.errors import CannotRunError
 from consdb_pipelines.kpf import settings as kpf_settings
-from consdb_pipelines.kpf.ingestion import open_tsdb
+from consdb_pipelines.kpf.schema import require_bookkeeping
 from consdb_pipelines.local import dagster_services, postgres_server
-from consdb_pipelines.processes import free_port, sole_owner
+from consdb_pipelines.processes import free_port, http_url, sole_owner
 
 
 def run_up(directory: Path, host: str, port: int, api_port: int) -> None:
@@ -21,7 +21,7 @@ def run_up(directory: Path, host: str, port: int, api_port: int) -> None:
     for option, wanted in (("--port", port), ("--api-port", api_port)):
         if free_port(wanted, host) != wanted or port == api_port:
             raise CannotRunError(f"port {wanted} is in use: choose another with {option}")
-    dagster_url, pages_url = (_url(host, number) for number in (port, api_port))
+    dagster_url, pages_url = (http_url(host, number) for number in (port, api_port))
     # Only somebody who gives these knows the names under which browsers reach a wildcard address.
     if host not in ("0.0.0.0", "::"):
         os.environ.update(
@@ -45,10 +45,6 @@ def run_up(directory: Path, host: str, port: int, api_port: int) -> None:
             lambda: print(announcement, flush=True),
             our_services(host, api_port),
         )
-
-
-def _url(host: str, port: int) -> str:
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def our_services(host: str, api_port: int) -> dict[str, list[str]]:
@@ -90,6 +86,12 @@ def _check_tsdb() -> None:
         return
     kpf_settings.poll_seconds()
     os.environ.update(kpf_settings.absolute_paths())
-    # The watcher would stop at once on a TSDB that it cannot use.
-    with open_tsdb():
-        pass
+    database = kpf_settings.database()
+    try:
+        connection = postgres.connect(database)
+    except CannotRunError as error:
+        # Its outage must not keep the other domains from starting.
+        print(f"The KPF watcher will wait: {error}.", file=sys.stderr)
+        return
+    with connection:
+        require_bookkeeping(connection)

@@ -25,6 +25,15 @@ MAX_BAD_VALUES_PER_FILE = 20
 # The last extension that is read from a level. A copy that stops between two HDUs is valid FITS,
 # and shows only by lacking it.
 _LAST_TABLE = {Level.L0: "TELEMETRY", Level.L2: "RV"}
+# Where Keck's ingester wrote the rows, only a stored number shows that the file had that extension.
+_HAS_NUMBER = """base."ObsID" = t."ObsID" AND to_jsonb(t) @? '$.* ? (@.type() == "number")'"""
+_HAD_TABLE = f"""coalesce(
+    (SELECT with_table FROM consdb_pipelines.tsdb_files WHERE obs_id = "ObsID"),
+    ARRAY[
+        (SELECT 'L0' FROM public.tsdb_l0t AS t WHERE {_HAS_NUMBER}),
+        (SELECT 'L2' FROM public.tsdb_l2rv AS t WHERE {_HAS_NUMBER})
+    ]
+)"""
 
 
 @lru_cache(maxsize=8)
@@ -62,10 +71,9 @@ class Batch:
             problems.replace(self._connection, self._datecode, obs_ids, self._problems)
 
     def _stored(self, obs_ids: list[str]) -> dict[str, tuple[Identity, list[str]]]:
-        statement = sql.SQL(
-            'SELECT "ObsID", (SELECT with_table FROM consdb_pipelines.tsdb_files WHERE obs_id = "ObsID"), {}'
-            ' FROM {} WHERE "ObsID" = ANY(%s)'
-        ).format(column_list(Identity._fields), schema.identifier(BASE))
+        statement = sql.SQL('SELECT "ObsID", {}, {} FROM {} AS base WHERE "ObsID" = ANY(%s)').format(
+            sql.SQL(_HAD_TABLE), column_list(Identity._fields), schema.identifier(BASE)
+        )
         with postgres.quick_reads(self._connection):
             rows = self._connection.execute(statement, [obs_ids]).fetchall()
         return {obs_id: (Identity(*identity), with_table or []) for obs_id, with_table, *identity in rows}
@@ -93,7 +101,7 @@ class Batch:
             [obs_id, *(base.get(keyword.name) for keyword in self._specs[BASE].keywords)]
         )
         self._files.append((obs_id, *observation.to_record, sorted(map(str, with_table))))
-        self._problems += observation.losses
+        self._problems += [*observation.losses, *observation.unexamined]
 
     def _has_2d_row(self, obs_id: str) -> bool:
         found = self._connection.execute('SELECT FROM public.tsdb_2d WHERE "ObsID" = %s', [obs_id])

@@ -75,10 +75,11 @@ class Tsdb:
         return Outcome(datecode, len(survey.observations), len(due), survey.strays, found)
 
     def losses(self, datecode: int) -> list[Problem]:
-        """What `forget` would accept."""
+        """What `forget` would accept: only what is on record, since a mistyped root makes all look lost."""
+        folders.require_l0_root(self.roots)
         survey = self.survey(datecode)
-        cut_short = [problem for problem in survey.recorded_problems if problem.kind is Kind.CUT_SHORT]
-        return [loss for found in survey.observations for loss in found.losses] + cut_short
+        missing = {loss for found in survey.observations for loss in found.losses}
+        return [p for p in survey.recorded_problems if p in missing or p.kind is Kind.CUT_SHORT]
 
     def forget(self, datecode: int, losses: Collection[Problem]) -> None:
         """Delete the rows that were kept for these files, unless the files have come back."""

@@ -18,6 +18,9 @@ class Kind(StrEnum):
     LOST = "lost"
 
 
+LOSSES = (Kind.LOST, Kind.CUT_SHORT)
+
+
 class Problem(NamedTuple):
     datecode: int
     obs_id: str
@@ -33,7 +36,7 @@ class Problem(NamedTuple):
     @property
     def is_loss(self) -> bool:
         """Whether `tsdb forget` would settle it."""
-        return self.kind in (Kind.LOST, Kind.CUT_SHORT)
+        return self.kind in LOSSES
 
 
 def recorded(connection: postgres.Connection, datecode: int) -> list[Problem]:

@@ -4,6 +4,7 @@ import hashlib
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import NamedTuple
 
 from consdb_pipelines import postgres
@@ -11,6 +12,9 @@ from consdb_pipelines.errors import CannotRunError
 from consdb_pipelines.kpf import folders, recipes, settings
 from consdb_pipelines.kpf.ingestion import Outcome, Tsdb
 from consdb_pipelines.kpf.levels import Level
+
+# After that, the same request is more likely meant for a newer pipeline.
+RESUMABLE_FOR = timedelta(days=7)
 
 
 class Step(NamedTuple):
@@ -33,7 +37,7 @@ class Request:
     @property
     def key(self) -> str:
         """Only the very same request resumes an interrupted one."""
-        commands = hashlib.sha256(repr((self.recipes.main, self.recipes.drift)).encode()).hexdigest()
+        commands = hashlib.sha256(repr(self.recipes).encode()).hexdigest()
         return f"{self.first}-{self.last} {'drift' if self.only_drift else 'all'} {commands:.12}"
 
     def nights(self, roots: settings.Roots) -> list[int]:
@@ -61,11 +65,7 @@ class Reprocessed:
 
 def remaining_steps(tsdb: Tsdb, request: Request, *, restart: bool = False) -> dict[int, list[Step]]:
     """For each night, what an interrupted run of this request has left, or else every step."""
-    rows = tsdb.connection.execute(
-        "SELECT datecode, steps_done FROM consdb_pipelines.tsdb_reprocessing WHERE request = %s",
-        [request.key],
-    )
-    done: dict[int, int] = {} if restart else dict(rows.fetchall())
+    done = {} if restart else _recent_progress(tsdb.connection, request)
     return {
         night: request.steps(tsdb.roots, night)[done.get(night, 0) :] for night in request.nights(tsdb.roots)
     }
@@ -75,7 +75,7 @@ def reprocess(
     tsdb: Tsdb, request: Request, log: Callable[[str], None], *, restart: bool = False
 ) -> Iterator[Reprocessed]:
     """One night at a time, whoever asks. A failed night does not stop the rest."""
-    if restart:
+    if restart or not _recent_progress(tsdb.connection, request):
         _forget_progress(tsdb.connection, request)
     for night, steps in remaining_steps(tsdb, request).items():
         with postgres.advisory_lock(tsdb.connection, "tsdb reprocess"):
@@ -102,12 +102,22 @@ def _reprocess_night(
         if not failure:
             tsdb.connection.execute(
                 "INSERT INTO consdb_pipelines.tsdb_reprocessing VALUES (%s, %s, %s)"
-                " ON CONFLICT (request, datecode) DO UPDATE SET steps_done = excluded.steps_done",
+                " ON CONFLICT (request, datecode)"
+                " DO UPDATE SET steps_done = excluded.steps_done, done_at = now()",
                 [request.key, night, number],
             )
         elif not step.command:
             break
     return Reprocessed(outcome or tsdb.ingest(night), steps_run, failure)
+
+
+def _recent_progress(connection: postgres.Connection, request: Request) -> dict[int, int]:
+    rows = connection.execute(
+        "SELECT datecode, steps_done, now() - max(done_at) OVER () < %s"
+        " FROM consdb_pipelines.tsdb_reprocessing WHERE request = %s",
+        [RESUMABLE_FOR, request.key],
+    )
+    return {night: steps for night, steps, is_recent in rows if is_recent}
 
 
 def _forget_progress(connection: postgres.Connection, request: Request) -> None:

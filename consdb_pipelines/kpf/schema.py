@@ -43,7 +43,9 @@ FORMAT = bookkeeping.Format(
         attempts integer NOT NULL DEFAULT 0, done boolean NOT NULL DEFAULT false
     );
     CREATE TABLE consdb_pipelines.tsdb_reprocessing (
-        request text, datecode integer, steps_done integer NOT NULL, PRIMARY KEY (request, datecode)
+        request text, datecode integer, steps_done integer NOT NULL,
+        done_at timestamptz NOT NULL DEFAULT now(),
+        PRIMARY KEY (request, datecode)
     )
     """,
 )

@@ -1,6 +1,6 @@
 """A night's folders against what the database last saw of them, without opening a file."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -43,6 +43,7 @@ class Observation:
     to_record: Stamps  # also the last stamps of files that are out of sight, and whose rows stay
     losses: list[Problem]
     changed: bool
+    unexamined: Sequence[Problem] = ()  # on record for a level whose folder cannot be listed now
 
 
 @dataclass
@@ -68,8 +69,11 @@ def survey_night(
     recorded = {obs_id: tuple(stamps) for obs_id, stamps in rows}
     listed = [folders.list_folder(roots[level], level, datecode, only) for level in LEVELS]
     already_lost: dict[str, dict[Level, Problem]] = {}
+    unexamined: dict[str, list[Problem]] = {}
     for problem in known:
-        if problem.kind is Kind.LOST:
+        if listed[LEVELS.index(problem.level)].error:
+            unexamined.setdefault(problem.obs_id, []).append(problem)
+        elif problem.kind is Kind.LOST:
             already_lost.setdefault(problem.obs_id, {})[problem.level] = problem
 
     l0, d2, l1, l2 = (folder.stamps for folder in listed)
@@ -80,6 +84,7 @@ def survey_night(
         before, lost = recorded.get(obs_id, _NO_FILES), already_lost.get(obs_id, {})
         observation = Observation(obs_id, on_disk, on_disk, [], changed=False)
         if on_disk != before or lost:
+            observation.unexamined = unexamined.get(obs_id, ())
             _hold_what_is_out_of_sight(observation, before, listed, lost, datecode, forgetting)
             now_lost = {loss.level for loss in observation.losses}
             observation.changed = observation.to_record != before or now_lost != lost.keys()

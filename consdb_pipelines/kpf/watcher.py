@@ -12,9 +12,10 @@ from consdb_pipelines import postgres
 from consdb_pipelines.errors import CannotRunError
 from consdb_pipelines.kpf import folders, queue, settings
 from consdb_pipelines.kpf.changes import Changes, Poller
-from consdb_pipelines.kpf.ingestion import Tsdb, open_tsdb
+from consdb_pipelines.kpf.ingestion import Tsdb
 from consdb_pipelines.kpf.survey import changed_ids, known_nights
 from consdb_pipelines.logs import stderr_logger
+from consdb_pipelines.settings import Database
 
 HEARTBEAT_SECONDS = 5
 RECONNECT_SECONDS = 2
@@ -82,13 +83,12 @@ def open_source(roots: settings.Roots, poll_seconds: float) -> Source:
 
 
 def watch(poll_seconds: float) -> NoReturn:
-    """Run until interrupted. A database that answered at the start is waited for if it goes away."""
-    with open_tsdb("tsdb watch") as tsdb:
-        roots = tsdb.roots
+    """Run until interrupted. A database that cannot be reached is waited for."""
+    database, roots = settings.database(), settings.roots()
     with closing(open_source(roots, poll_seconds)) as source:
         _log.info("Watching %s, by %s.", ", ".join(map(str, roots.values())), source.mode)
         while True:
-            with _reconnect() as connection:
+            with _connect(database) as connection:
                 try:
                     watcher = Watcher(Tsdb(connection, roots), source)
                     while True:
@@ -98,9 +98,12 @@ def watch(poll_seconds: float) -> NoReturn:
             time.sleep(RECONNECT_SECONDS)
 
 
-def _reconnect() -> postgres.Connection:
+def _connect(database: Database) -> postgres.Connection:
+    said = ""
     while True:
         try:
-            return postgres.connect(settings.database(), label="tsdb watch")
-        except CannotRunError:
+            return postgres.connect(database, label="tsdb watch")
+        except CannotRunError as error:
+            if str(error) != said:
+                _log.warning("Waiting: %s.", said := str(error))
             time.sleep(RECONNECT_SECONDS)

@@ -66,12 +66,12 @@ def _note_daemon(standing: Standing, connection: postgres.Connection) -> None:
 
 
 def _note_failed_jobs(standing: Standing, connection: postgres.Connection) -> None:
-    """A run started from an asset's page belongs to no job of ours, and its failure was seen there."""
+    """A run started from an asset's page belongs to no job of ours. Unless in a backfill, it was watched."""
     latest = connection.execute(
         """
         SELECT DISTINCT ON (pipeline_name) pipeline_name, status, run_id FROM runs
         WHERE status IN ('SUCCESS', 'FAILURE') AND update_timestamp > now() - %s
-          AND NOT starts_with(pipeline_name, '__')
+          AND (NOT starts_with(pipeline_name, '__') OR backfill_id IS NOT NULL)
         ORDER BY pipeline_name, id DESC
         """,
         [FAILURES_SHOWN_FOR],
@@ -79,7 +79,8 @@ def _note_failed_jobs(standing: Standing, connection: postgres.Connection) -> No
     for job, status, run_id in latest:
         if status == "FAILURE":
             run = one_line(f"{settings.dagster_url() or ''}/runs/{run_id}")
-            standing.note(one_line(job), "its last run failed", f"read the log at {run}, then re-execute it")
+            name = "backfill" if job.startswith("__") else one_line(job)
+            standing.note(name, "its last run failed", f"read the log at {run}, then re-execute it")
 
 
 def _note_failed_ticks(standing: Standing, connection: postgres.Connection) -> None:

@@ -1,10 +1,11 @@
 """How the TSDB stands: its watcher, its queue, its scan, and the files that it could not read."""
 
 import math
+from datetime import UTC, datetime
 
 from consdb_pipelines import postgres
 from consdb_pipelines.kpf import queue, scan, schema, settings
-from consdb_pipelines.kpf.problems import Kind
+from consdb_pipelines.kpf.problems import LOSSES
 from consdb_pipelines.overview.standing import COMMAND, Standing, reading, span, when
 from consdb_pipelines.wording import counted, one_line
 
@@ -15,9 +16,17 @@ def probe(standing: Standing) -> None:
         _note_watcher(standing, queue.heartbeat(connection))
         _note_queue(standing, connection)
         _note_files(standing, connection)
-        if (progress := scan.progress(connection)).due_at:
-            done = f"{progress.done} of {counted(progress.nights, 'night')} done"
-            standing.note("scan", f"{done}, due {when(progress.due_at)}")
+        _note_scan(standing, scan.progress(connection))
+
+
+def _note_scan(standing: Standing, progress: scan.Progress) -> None:
+    if not progress.due_at:
+        return
+    remedy = None
+    if datetime.now(UTC) - progress.due_at > 2 * scan.PERIOD:
+        remedy = "start the sensor kpf_periodic_scan, or look for what holds up its runs"
+    done = f"{progress.done} of {counted(progress.nights, 'night')} done"
+    standing.note("scan", f"{done}, due {when(progress.due_at)}", remedy)
 
 
 def _note_watcher(standing: Standing, beat: queue.Heartbeat | None) -> None:
@@ -51,7 +60,7 @@ def _note_files(standing: Standing, connection: postgres.Connection) -> None:
     rows = connection.execute(
         "SELECT kind = ANY(%s), count(DISTINCT (datecode, obs_id, level)), count(DISTINCT datecode),"
         " max(datecode) FROM consdb_pipelines.tsdb_problems GROUP BY 1 ORDER BY 1",
-        [[str(Kind.LOST), str(Kind.CUT_SHORT)]],
+        [list(map(str, LOSSES))],
     ).fetchall()
     standing.rejected = sum(files for _, files, _, _ in rows)
     if not rows:

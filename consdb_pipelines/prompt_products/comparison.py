@@ -110,14 +110,15 @@ class Comparison:
         self._staged.execute(
             f"""
             CREATE INDEX ON staged_pipelines_updates (target_id);
-            UPDATE differences AS d
-            SET wrong = ARRAY(SELECT unnest(wrong) EXCEPT SELECT unnest({{mutable}}::text[]))
-            FROM {{stage}} AS r WHERE r.position = d.position AND wrong IS NOT NULL AND (
-                SELECT true FROM staged_pipelines_updates AS s
-                WHERE {targets(table, "s")} AND {records.IS_UNKNOWN} LIMIT 1
+            UPDATE differences AS d SET wrong = ARRAY(
+                SELECT name FROM unnest(wrong) AS name WHERE (
+                    SELECT true FROM staged_pipelines_updates AS s
+                    WHERE {targets(table, "s")} AND name = ANY({records.COLUMNS_SET})
+                    AND {records.IS_UNKNOWN} LIMIT 1
+                ) IS NULL
             )
-            """,
-            mutable=list(table.mutable),
+            FROM {{stage}} AS r WHERE r.position = d.position AND wrong IS NOT NULL
+            """
         )
         self._count -= self._staged.execute("DELETE FROM differences WHERE cardinality(wrong) = 0").rowcount
 

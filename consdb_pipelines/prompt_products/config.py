@@ -1,6 +1,7 @@
 """Opening the databases that upstream's configuration files name, with logins from db-auth.yaml."""
 
 import getpass
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -101,7 +102,8 @@ def _database(text: str, variable: str) -> Database:
         url = sqlalchemy.make_url(text)
     except (sqlalchemy.exc.ArgumentError, ValueError):
         url = None
-    if not url or url.get_backend_name() != "postgresql" or "@" in (url.host or ""):
+    # After an @ that is not percent-encoded, the rest of a password would be taken for names, and repeated.
+    if not url or url.get_backend_name() != "postgresql" or re.search("://.*:.*@.*@", text):
         raise CannotRunError(f"the db_url of {variable} must be like postgresql://user@host:5432/database")
     if url.host and url.database:
         with _using_logins(), suppress(DbAuthNotFoundError):

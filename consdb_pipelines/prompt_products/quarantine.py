@@ -12,6 +12,7 @@ from consdb_pipelines.errors import UsageError
 from consdb_pipelines.prompt_products.apdb.source import Apdb
 from consdb_pipelines.prompt_products.comparison import quarantine_rivals
 from consdb_pipelines.prompt_products.ppdb.database import Ppdb
+from consdb_pipelines.prompt_products.ppdb.records import ROW_EXISTS
 from consdb_pipelines.prompt_products.ppdb.rows import StagedRows
 from consdb_pipelines.prompt_products.ppdb.settling import settle
 from consdb_pipelines.prompt_products.replication import shared_columns
@@ -117,12 +118,12 @@ def retry(apdb: Apdb, ppdb: Ppdb, selection: Selection) -> None:
     chosen = selection.condition()
     with ppdb.sole_writer(), ppdb.transaction():
         _require_all(ppdb, selection)
-        revive = sql.SQL("UPDATE pipelines_updates SET dismissed_because = NULL WHERE {}").format(chosen)
-        ppdb.connection.execute(revive)
         groups = sql.SQL("SELECT DISTINCT chunk, target_table FROM pipelines_quarantine WHERE {} ORDER BY 1")
         for chunk_id, name in ppdb.connection.execute(groups.format(chosen)).fetchall():
             [table] = [table for table in DIA_TABLES if table.name == name]
             _retry_rows(apdb, StagedRows(ppdb, chunk_id, table, columns[table]), chosen)
+        revive = f"UPDATE pipelines_updates AS u SET dismissed_because = NULL WHERE {{}} AND {ROW_EXISTS}"
+        ppdb.connection.execute(sql.SQL(revive).format(chosen))
         settle(ppdb, source_is_live=apdb.is_live)
 
 

@@ -28,7 +28,6 @@ class Replicated:
     too_young: int = 0
     # Since the last write to the oldest chunk that had never been copied.
     lag_seconds: float = 0
-    new_chunks: int = 0
 
     def rate(self, rows: int) -> int:
         return round(rows / self.seconds) if self.seconds else 0
@@ -48,9 +47,7 @@ def replicate(
         backlog = survey(apdb, ppdb, waits)
         copied = ledger.copies(ppdb, [chunk.id for chunk in backlog.ready])
         ages = [chunk.age() for chunk in backlog.ready if chunk.id not in copied]
-        result = Replicated(
-            too_young=len(backlog.too_young), lag_seconds=max(ages, default=0), new_chunks=len(ages)
-        )
+        result = Replicated(too_young=len(backlog.too_young), lag_seconds=max(ages, default=0))
         start = time.perf_counter()
         for chunk in backlog.ready:
             progress(len(result.chunks), len(backlog.ready))

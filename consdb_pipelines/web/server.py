@@ -18,6 +18,7 @@ from consdb_pipelines import postgres, settings
 from consdb_pipelines.consdb.instruments import selected_instruments
 from consdb_pipelines.errors import CannotRunError
 from consdb_pipelines.overview.survey import Surveyor
+from consdb_pipelines.processes import http_url
 from consdb_pipelines.web import api, monitoring, pages
 from consdb_pipelines.web.database import ConsDb, UnavailableError
 from consdb_pipelines.web.parameters import UnknownInstrumentError
@@ -69,7 +70,7 @@ def run_server(host: str, port: int) -> None:
     threading.Thread(target=monitoring.survey, args=[app.state.surveyor], daemon=True).start()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with listener, suppress(KeyboardInterrupt):
-        print(f"The pages and the API are at http://{f'[{host}]' if is_ipv6 else host}:{port}", flush=True)
+        print(f"The pages and the API are at {http_url(host, port)}", flush=True)
         uvicorn.Server(config).run([listener])
 
 

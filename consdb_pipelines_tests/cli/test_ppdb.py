@@ -146,6 +146,9 @@ def test_each_wrong_setting_is_one_line_without_the_secret(observatory, tmp_path
         "is not a file as apdb-cli writes them": {"APDB_CONFIG": file_with("db_url: [hunter2")},
         "cannot connect to database ppdb": {"PPDB_CONFIG": file_with(closed)},
         "must be like postgresql://": {"PPDB_CONFIG": file_with("db_url: sqlite:///hunter2.db")},
+        "db_url of PPDB_CONFIG": {
+            "PPDB_CONFIG": file_with("db_url: postgresql://me:a@b/hunter2@127.0.0.1/ppdb")
+        },
         "incorrect permissions": {"LSST_DB_AUTH": file_with(logins, 0o644)},
         "cannot use Cassandra": {
             "LSST_DB_AUTH": file_with(logins.replace('"password": "cassandra"', '"password": "hunter2"'))

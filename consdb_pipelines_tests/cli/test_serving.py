@@ -115,10 +115,13 @@ def test_up_backfills_nights_with_a_read_only_role_and_its_storage_in_postgres(
     assert not (tmp_path / "state/postgres").exists()
 
 
-def test_up_needs_no_settings_and_leaves_nothing_even_when_killed(tmp_path):
+def test_up_starts_without_its_databases_and_leaves_nothing_even_when_killed(tmp_path, monkeypatch):
+    monkeypatch.setenv("TSDBUSER", "operations")
+    monkeypatch.setenv("TSDBPORT", str(free_port()))
     with service(tmp_path / "log", "up", "--dir", "state", *free_ports()) as up:
         up.wait_for_url()
         assert "ConsDB's schedule is stopped" in up.output()
+        wait_for(lambda: "Waiting: cannot connect to database timeseriesopsdb" in up.output())
         assert up.stop(signal.SIGKILL) == []
 
 

@@ -7,7 +7,7 @@ from pyarrow import parquet
 from consdb_pipelines import day_obs
 from consdb_pipelines.defs.build import build_definitions
 from consdb_pipelines.local.simulated_catalogues import write_drop
-from consdb_pipelines.prompt_products.solar_system import updates
+from consdb_pipelines.prompt_products.solar_system import delivery, updates
 from consdb_pipelines_tests.support.drops import with_cell
 from consdb_pipelines_tests.support.observatory import AT_ONCE, NIGHT
 from consdb_pipelines_tests.support.runs import execute, failing, tick
@@ -87,3 +87,31 @@ def test_expiry_fails_its_check_until_the_ppdb_has_the_old_rows(observatory, mon
     result = execute("apdb_expiry")
     [materialization] = result.asset_materializations_for_node("apdb__retention_window")
     assert (failing(result), materialization.metadata["rows"].value) == ({}, 6)
+
+
+def test_the_sensor_retries_a_refusal_spares_a_correction_and_refuses_a_late_one(observatory, drops, root):
+    night, visit = LAST_NIGHT, observatory.observe(0.1, range(3))
+    first = drops.tables(range(3), {visit.source_id(0): 0})
+    manifest = write_drop(root / str(night), night, first) / "manifest.json"
+
+    def is_refused():
+        return "drop_is_valid" in failing(execute("ssp_update", partition_key=str(night)))
+
+    def state(seconds_later):
+        later = datetime.fromtimestamp(manifest.stat().st_mtime + seconds_later, UTC)
+        return dict(delivery.states(observatory.ppdb, later))[night]
+
+    assert is_refused()
+    assert state(1) == state(1700) != state(1900)
+    observatory.replicate()
+    assert not is_refused()
+
+    correction = drops.tables(range(4))
+    drops.apply(correction, night)
+    assert not is_refused()
+    drops.assert_stored("SSObject", correction["SSObject"])
+
+    drops.apply(drops.tables(range(4)), day_obs.shift(night, 1))
+    assert not is_refused()
+    write_drop(root / str(night), night, drops.tables(range(5)))
+    assert is_refused()

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from consdb_pipelines.kpf.levels import LEVELS
+from consdb_pipelines.local import simulated_kpf_fits
 from consdb_pipelines_tests.kpf.support import NIGHT, causes, cell, dump, tables_holding, tables_of, written
 from consdb_pipelines_tests.support.command import run
 
@@ -71,6 +72,7 @@ def test_forget_shows_its_plan_and_deletes_only_with_yes(tsdb, night):
     [elsewhere] = written(tsdb, 1, NIGHT + 1)
     tsdb.ingest(NIGHT + 1)
     elsewhere.path(L0).unlink()
+    tsdb.ingest(NIGHT + 1)
     for level in LEVELS:
         night[0].path(level).unlink()
     night[1].path(L0).unlink()
@@ -92,3 +94,31 @@ def test_forget_shows_its_plan_and_deletes_only_with_yes(tsdb, night):
     ]
     assert run("tsdb", "ingest", NIGHT).stdout == f"{NIGHT}: 2 observations, 0 read, 0 problems\n"
     assert run("tsdb", "forget", NIGHT).stdout == "Nothing is lost.\n"
+
+
+def test_forget_with_a_mistyped_root_deletes_nothing(tsdb, night, tmp_path):
+    before = dump(tsdb.connection)
+    assert run("tsdb", "forget", "--yes", KPF_DATA_ROOT="absent").returncode == 1
+    assert run("tsdb", "forget", "--yes", KPF_L0_ROOT=str(tmp_path)).stdout == "Nothing is lost.\n"
+    assert dump(tsdb.connection) == before
+
+
+def test_a_problem_outlasts_a_folder_that_cannot_be_listed(tsdb, night, tmp_path):
+    night[0].path(L1).write_bytes(b"")
+    before = tsdb.ingest(NIGHT).problems
+    folder = night[0].path(L1).parent
+    folder.rename(tmp_path / "away")
+    folder.symlink_to(folder.name)
+    assert set(tsdb.ingest(NIGHT).problems) > set(before)
+    folder.unlink()
+    (tmp_path / "away").rename(folder)
+    assert (tsdb.ingest(NIGHT).problems, len(before)) == (before, 1)
+
+
+def test_rows_of_kecks_ingester_outlast_a_file_that_is_cut_between_two_hdus(tsdb, night):
+    before = dump(tsdb.connection)
+    tsdb.connection.execute("DELETE FROM consdb_pipelines.tsdb_files")
+    for level in (L0, L2):
+        simulated_kpf_fits.write(night[0].path(level), night[0].hdus(level)[:2])
+    assert [problem.kind for problem in tsdb.ingest(NIGHT).problems] == ["cut short"] * 2
+    assert dump(tsdb.connection) == before

@@ -163,3 +163,12 @@ print(*range(50_000), sep="\n")
 def test_how_a_recipe_failed_is_named(tmp_path, command, failure):
     (tmp_path / "not_a_program").touch(mode=0o755)
     assert recipes.run(command, tmp_path, print) == failure
+
+
+def test_progress_that_is_over_a_week_old_is_not_resumed(tsdb, recipe_folder):
+    written(tsdb, 1)
+    request = reprocessing.Request(NIGHT, NIGHT)
+    statement = "INSERT INTO consdb_pipelines.tsdb_reprocessing VALUES (%s, %s, 2, now() - interval '8 days')"
+    tsdb.connection.execute(statement, [request.key, NIGHT])
+    [done] = reprocessing.reprocess(tsdb, request, print)
+    assert done.steps_run[0] == "main recipe"

@@ -146,3 +146,15 @@ def test_any_payload_gives_values_that_fit_their_columns(kind, fields):
         assert number is None or (type(number) is int and abs(number) < 2**63)
     assert abs(update.new_count or 0) < 2**31
     assert np.isfinite(update.new_time or 0)
+
+
+def test_a_dismissed_update_that_is_retried_in_vain_stays_dismissed(observatory):
+    observatory.give_to_asteroid(0.2, observatory.visit(0.1, [0]), 0, 5)
+    observatory.replicate()
+    [waiting] = observatory.held()
+    chosen = quarantine.Selection([waiting.id], with_dismissed=True)
+    quarantine.dismiss(observatory.ppdb, chosen, "its visit was lost")
+    quarantine.retry(observatory.apdb, observatory.ppdb, chosen)
+    assert [item.dismissed_because for item in observatory.held(with_dismissed=True)] == [
+        "its visit was lost"
+    ]

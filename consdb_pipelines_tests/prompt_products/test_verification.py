@@ -172,3 +172,14 @@ def test_a_lost_record_of_a_copy_is_made_again(observatory, table):
     assert observatory.replicate() == [0, 1, 2]
     assert observatory.held() == []
     observatory.assert_right()
+
+
+def test_a_record_that_is_still_to_come_excuses_only_its_own_columns(observatory):
+    visit = observatory.observe(0.1, range(2))
+    observatory.replicate()
+    observatory.withdraw(1.1, visit, 0)
+    assert 0 not in observatory.faults()
+    observatory.sql(
+        'UPDATE "DiaSource" SET "diaObjectId" = 7 WHERE "diaSourceId" = %s', visit.source_id(0).diaSourceId
+    )
+    assert observatory.faults()[0][0].endswith("differs in diaObjectId)")

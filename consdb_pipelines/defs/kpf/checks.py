@@ -14,7 +14,7 @@ from consdb_pipelines.wording import counted
 
 FILE_CHECKS = {
     "files_read_in_full": "Every file could be read, and every value fitted its column.",
-    "no_files_lost": "No L0 file has vanished, and no night folder that had files is missing or empty.",
+    "no_files_lost": "No L0 file, night folder, or TELEMETRY or RV table of a file has vanished.",
 }
 WATCHER_CHECKS = {
     "watcher_alive": "The watcher has a recent heartbeat, and can see the L0 root.",

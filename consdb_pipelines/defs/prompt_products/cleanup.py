@@ -13,6 +13,8 @@ from consdb_pipelines.wording import counted
 
 PRUNED_CHUNKS = dg.AssetKey(["apdb", "pruned_chunks"])
 RETENTION_WINDOW = dg.AssetKey(["apdb", "retention_window"])
+# Proving a month of sources takes hours, where other runs are ended after two.
+_PATIENT = {"dagster/max_runtime": str(48 * 3600)}
 
 
 @dg.asset(
@@ -94,7 +96,7 @@ def _daily(asset: dg.AssetsDefinition, job_name: str, hour: int) -> dg.ScheduleD
     description = asset.descriptions_by_key[asset.key]
     return dg.ScheduleDefinition(
         name=f"{job_name}_daily",
-        job=dg.define_asset_job(job_name, [asset], description=description),
+        job=dg.define_asset_job(job_name, [asset], description=description, run_tags=_PATIENT),
         cron_schedule=f"0 {hour} * * *",
         execution_timezone="UTC",
         description=description,

@@ -46,6 +46,17 @@ _KINDS = {
 }
 
 
+def _columns_set_by(kind: str) -> list[str]:
+    fields = [name for name in _KINDS[kind][1:] if isinstance(name, str)]
+    return [*fields, OBJECT_ID] if kind == TO_SS_OBJECT else fields
+
+
+# SQL for the columns that a staged record `s` sets.
+COLUMNS_SET = "CASE s.kind {} END".format(
+    " ".join(f"WHEN '{kind}' THEN ARRAY{_columns_set_by(kind)}" for kind in _KINDS)
+)
+
+
 class Update(NamedTuple):
     """Columns of pipelines_updates."""
 

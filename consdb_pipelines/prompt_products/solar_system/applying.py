@@ -32,7 +32,7 @@ def apply(
         fingerprint = drop.fingerprint()
         if last and (last.day_obs, last.fingerprint) == (drop.day_obs, fingerprint):
             if repair:
-                changes.send(editor, ppdb, last)
+                changes.send(editor, ppdb, last, as_repair=True)
                 changes.resettle(ppdb, last, source_is_live=apdb.is_live)
             return last, False
         try:

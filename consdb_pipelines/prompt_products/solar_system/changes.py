@@ -4,10 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
+from consdb_pipelines import settings
 from consdb_pipelines.prompt_products.apdb.edits import Batch, Change, Editor
 from consdb_pipelines.prompt_products.apdb.sql_edits import read_cells
+from consdb_pipelines.prompt_products.chunks import tai_now, to_mjd
 from consdb_pipelines.prompt_products.ppdb.database import Ppdb
-from consdb_pipelines.prompt_products.ppdb.records import CLOSE, TO_SS_OBJECT, WITHDRAW_FORCED_SOURCE
+from consdb_pipelines.prompt_products.ppdb.records import (
+    CLOSE,
+    TO_DIA_OBJECT,
+    TO_SS_OBJECT,
+    WITHDRAW_FORCED_SOURCE,
+)
 from consdb_pipelines.prompt_products.ppdb.settling import settle
 from consdb_pipelines.prompt_products.solar_system.drop import REASSOCIATIONS, REMOVALS, WITHDRAWALS
 from consdb_pipelines.prompt_products.solar_system.updates import Update
@@ -33,6 +40,11 @@ _TARGETS = {
         AND "timeWithdrawnMjdTai" IS NULL
     """,
 }
+_NOT_SUPERSEDED = f"""(
+    SELECT true FROM pipelines_updates AS u
+    WHERE u.target_id = c.target_id AND u.time_ns > c.time_ns
+    AND c.kind = '{TO_SS_OBJECT}' AND u.kind IN ('{TO_SS_OBJECT}', '{TO_DIA_OBJECT}') LIMIT 1
+) IS NULL"""
 
 
 @dataclass(frozen=True)
@@ -59,9 +71,9 @@ def note_staged_changes(ppdb: Ppdb, update: Update) -> dict[str, dict[str, int]]
     return counts
 
 
-def send(editor: Editor, ppdb: Ppdb, update: Update) -> None:
-    """Sending again writes the same cells and the same records."""
-    for batch in _batches(ppdb, update):
+def send(editor: Editor, ppdb: Ppdb, update: Update, *, as_repair: bool = False) -> None:
+    """Sending again writes the same cells and the same records. A repair spares what was changed since."""
+    for batch in _batches(ppdb, update, _NOT_SUPERSEDED if as_repair else "true"):
         editor.apply(batch)
 
 
@@ -80,11 +92,13 @@ def resettle(ppdb: Ppdb, update: Update, *, source_is_live: bool) -> None:
 def compare(editor: Editor, ppdb: Ppdb, update: Update) -> Agreement:
     """The live tables of both. A row that has expired from the APDB is judged by the PPDB alone."""
     compared, differing, examples = 0, 0, list[str]()
+    window_start = to_mjd(tai_now().timestamp()) - settings.retention_days()
     for batch in _batches(ppdb, update):
         ours, theirs = read_cells(ppdb.connection, ppdb.table(batch.table), batch), editor.cells(batch)
         for change in batch.changes:
             stored = ours.get(change.position)
-            source = theirs.get(change.position, stored)
+            may_have_expired = change.midpoint is not None and change.midpoint < window_start
+            source = theirs.get(change.position, stored if may_have_expired else None)
             compared += 1
             if stored != source or not stored or not stored[-1]:
                 differing += 1
@@ -94,10 +108,10 @@ def compare(editor: Editor, ppdb: Ppdb, update: Update) -> Agreement:
     return Agreement(compared, differing, examples)
 
 
-def _batches(ppdb: Ppdb, update: Update) -> Iterator[Batch]:
+def _batches(ppdb: Ppdb, update: Update, condition: str = "true") -> Iterator[Batch]:
     statement = (
         f"SELECT kind, {', '.join(map('c.{}'.format, Change._fields))} FROM pipelines_ssp_changes AS c"
-        f" WHERE time_ns = %s AND position > %s ORDER BY position LIMIT {BATCH_ROWS}"
+        f" WHERE time_ns = %s AND position > %s AND {condition} ORDER BY position LIMIT {BATCH_ROWS}"
     )
     after = 0
     while rows := ppdb.connection.execute(statement, [update.time_ns, after], binary=True).fetchall():

@@ -13,10 +13,11 @@ from consdb_pipelines.prompt_products.apdb.source import Apdb
 from consdb_pipelines.prompt_products.ppdb.database import Ppdb
 from consdb_pipelines.prompt_products.solar_system import applying, updates
 from consdb_pipelines.prompt_products.solar_system.changes import Agreement
-from consdb_pipelines.prompt_products.solar_system.drop import MANIFEST, RefusedDropError, read_drop
+from consdb_pipelines.prompt_products.solar_system.drop import MANIFEST, Drop, RefusedDropError, read_drop
 
 # A drop for an earlier night is applied only by hand.
 WATCHED_NIGHTS = 28
+RETRY_SECONDS = 1800
 
 
 @dataclass(frozen=True)
@@ -39,24 +40,30 @@ def drop_root() -> Path:
 
 
 def apply_night(apdb: Apdb, ppdb: Ppdb, night: int, *, repair: bool) -> Standing:
-    """A night that was applied is only examined once a later one has been, or its folder has gone."""
+    """A night that was applied is only examined once its manifest has gone."""
     directory, faults = drop_root() / str(night), tuple[str, ...]()
     last = applying.finish_interrupted(apdb, ppdb)
-    is_history = updates.latest(ppdb, night) and ((last and last.day_obs > night) or not directory.exists())
     try:
-        if not is_history:
-            if not directory.is_dir():
-                raise RefusedDropError(f"{directory} has not arrived")
-            if (drop := read_drop(directory)).day_obs != night:
-                raise RefusedDropError(
-                    f"{MANIFEST}: is for {drop.day_obs}, but lies in the folder of {night}"
-                )
-            applying.apply(apdb, ppdb, drop, repair=repair)
+        if (directory / MANIFEST).exists() or not updates.latest(ppdb, night):
+            drop = _read_night(directory, night)
+            fingerprint = drop.fingerprint()
+            # A later night or a correction by hand has replaced it, and must not be undone.
+            is_replaced = last and (last.day_obs, last.fingerprint) != (night, fingerprint)
+            if not (is_replaced and updates.was_applied(ppdb, night, fingerprint)):
+                applying.apply(apdb, ppdb, drop, repair=repair)
     except RefusedDropError as refusal:
         faults = refusal.faults
     update = updates.latest(ppdb, night)
     agreement = applying.agreement(apdb, ppdb, update) if update else None
     return Standing(night, update, faults, agreement, updates.landed_at(ppdb, night))
+
+
+def _read_night(directory: Path, night: int) -> Drop:
+    if not directory.is_dir():
+        raise RefusedDropError(f"{directory} has not arrived")
+    if (drop := read_drop(directory)).day_obs != night:
+        raise RefusedDropError(f"{MANIFEST}: is for {drop.day_obs}, but lies in the folder of {night}")
+    return drop
 
 
 def states(ppdb: Ppdb, now: datetime) -> Iterator[tuple[int, str]]:
@@ -65,6 +72,7 @@ def states(ppdb: Ppdb, now: datetime) -> Iterator[tuple[int, str]]:
     The name changes whenever a run would have something new to do or to say.
     """
     root, tonight, under_way = drop_root(), day_obs.containing(now), updates.under_way(ppdb)
+    last = updates.latest(ppdb)
     for night in day_obs.span(day_obs.shift(tonight, -WATCHED_NIGHTS), tonight):
         update, directory = updates.latest(ppdb, night), root / str(night)
         if (directory / MANIFEST).exists():
@@ -74,6 +82,10 @@ def states(ppdb: Ppdb, now: datetime) -> Iterator[tuple[int, str]]:
                 if path.exists()
             )
             state = f"files {xxh3_64_hexdigest(ascii(files).encode())}"
+            # It may have been refused for rows that replication had yet to bring.
+            if not update and not (last and last.day_obs > night):
+                age = now.timestamp() - (directory / MANIFEST).stat().st_mtime
+                state += f", try {max(0, age) // RETRY_SECONDS:.0f}"
         elif update:
             state = "applied"
         elif night == day_obs.last_finished(now) and now.astimezone(UTC) > updates.deadline(night):

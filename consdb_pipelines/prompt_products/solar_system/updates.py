@@ -47,6 +47,11 @@ def latest(ppdb: Ppdb, night: int | None = None) -> Update | None:
     return Update(*row) if row else None
 
 
+def was_applied(ppdb: Ppdb, night: int, fingerprint: str) -> bool:
+    statement = "SELECT FROM pipelines_ssp_updates WHERE (day_obs, fingerprint) = (%s, %s)"
+    return ppdb.connection.execute(statement, [night, fingerprint]).rowcount > 0
+
+
 def landed_at(ppdb: Ppdb, night: int) -> datetime | None:
     """A correction does not make a night late."""
     statement = "SELECT min(finished_at) FROM pipelines_ssp_updates WHERE day_obs = %s"

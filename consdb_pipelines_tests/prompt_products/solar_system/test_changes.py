@@ -151,3 +151,23 @@ def test_after_a_crash_at_each_request_to_cassandra_the_next_day_finishes_it(
             assert len(requests) == allowed
     drops.apply(drops.tables(range(3)), NIGHT + 1)
     day.assert_arrives(applying.updates.latest(observatory.ppdb, NIGHT))
+
+
+def test_repair_spares_a_later_change_and_a_recent_row_that_the_apdb_lacks_disagrees(
+    observatory, drops, day, monkeypatch
+):
+    monkeypatch.setenv("APDB_RETENTION_DAYS", "99999")
+    update = drops.apply(day.directory)
+    source, owner = day.visit.source_id(0), day.visit.object_id(4)
+    observatory.writer.reassignDiaSourcesToDiaObjects(
+        {source: owner.diaObjectId}, increment_nDiaSources=False, decrement_nDiaSources=False
+    )
+    observatory.replicate(AT_ONCE)
+    drops.apply(day.directory, repair=True)
+    assert observatory.stored("DiaSource")[(source.diaSourceId,)]["diaObjectId"] == owner.diaObjectId
+    assert day.agreement(update).differing == 0
+
+    observatory.apdb.connection.execute('DELETE FROM apdb."DiaForcedSource"')
+    assert day.agreement(update).differing == 2
+    monkeypatch.setenv("APDB_RETENTION_DAYS", "1")
+    assert day.agreement(update).differing == 0
