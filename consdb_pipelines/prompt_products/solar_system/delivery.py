@@ -85,7 +85,7 @@ def states(ppdb: Ppdb, now: datetime) -> Iterator[tuple[int, str]]:
             # It may have been refused for rows that replication had yet to bring.
             if not update and not (last and last.day_obs > night):
                 age = now.timestamp() - (directory / MANIFEST).stat().st_mtime
-                state += f", try {max(0, age) // RETRY_SECONDS:.0f}"
+                state += f", retry {age // RETRY_SECONDS:.0f}" if age >= RETRY_SECONDS else ""
         elif update:
             state = "applied"
         elif night == day_obs.last_finished(now) and now.astimezone(UTC) > updates.deadline(night):

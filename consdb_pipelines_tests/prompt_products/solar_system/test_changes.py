@@ -1,10 +1,12 @@
 """A drop's changes to DIA records, on their way through the APDB."""
 
 import subprocess
-from dataclasses import replace
+import time
+from dataclasses import asdict, replace
 
 import pytest
 from lsst.dax.apdb import ApdbReplica
+from lsst.dax.apdb.apdbUpdateRecord import ApdbReassignDiaSourceToDiaObjectRecord
 from lsst.sphgeom import Box
 
 from consdb_pipelines import postgres
@@ -13,7 +15,7 @@ from consdb_pipelines.prompt_products.apdb.keyspace import Keyspace
 from consdb_pipelines.prompt_products.solar_system import applying, changes
 from consdb_pipelines_tests.support.command import COMMAND, run, wait_for
 from consdb_pipelines_tests.support.drops import asteroid
-from consdb_pipelines_tests.support.observatory import AT_ONCE, NIGHT, at
+from consdb_pipelines_tests.support.observatory import AT_ONCE, DUSK, NIGHT, at
 from consdb_pipelines_tests.support.prompt_fixtures import CASSANDRA, both_backends, every_backend, on
 
 FIELD = Box.fromDegrees(149.99, -30.01, 150.02, -29.99)
@@ -159,9 +161,12 @@ def test_repair_spares_a_later_change_and_a_recent_row_that_the_apdb_lacks_disag
     monkeypatch.setenv("APDB_RETENTION_DAYS", "99999")
     update = drops.apply(day.directory)
     source, owner = day.visit.source_id(0), day.visit.object_id(4)
-    observatory.writer.reassignDiaSourcesToDiaObjects(
-        {source: owner.diaObjectId}, increment_nDiaSources=False, decrement_nDiaSources=False
-    )
+    # Upstream's call cannot move a source that has no object.
+    statement = 'UPDATE apdb."DiaSource" SET "diaObjectId" = %s WHERE "diaSourceId" = %s'
+    observatory.apdb.connection.execute(statement, [owner.diaObjectId, source.diaSourceId])
+    just_after, kind = (update.time_ns / 1e9 + 0.001 - DUSK) / 600, ApdbReassignDiaSourceToDiaObjectRecord
+    observatory.write_record(just_after, kind, **asdict(source), diaObjectId=owner.diaObjectId)
+    time.sleep(0.2)
     observatory.replicate(AT_ONCE)
     drops.apply(day.directory, repair=True)
     assert observatory.stored("DiaSource")[(source.diaSourceId,)]["diaObjectId"] == owner.diaObjectId
