@@ -33,5 +33,7 @@ $(INSTALLED): pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11 ...")'
 	@echo "Installing into .venv, which takes a minute or two the first time."
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-deps -r requirements.lock -e .
+	$(BIN)/pip install --quiet --no-deps --no-compile -r requirements.lock -e .
+	@# On every core, where pip would use one. Some packages ship files that are not meant to compile.
+	@$(BIN)/python -W ignore -m compileall -qq -j 0 .venv/lib consdb_pipelines || true
 	@touch $@
