@@ -71,7 +71,7 @@ def test_upstreams_tool_and_ours_take_over_from_each_other(observatory):
 
     def layout():
         return observatory.sql(
-            "SELECT indexdef FROM pg_indexes WHERE schemaname = 'ppdb' AND tablename !~ '^pipelines'"
+            "SELECT indexdef FROM pg_indexes WHERE schemaname = 'ppdb' AND indexname !~ '^pipelines'"
             " UNION ALL "
             "SELECT concat_ws(' ', table_name, column_name, udt_name, is_nullable, character_maximum_length)"
             " FROM information_schema.columns WHERE table_schema = 'ppdb' AND table_name !~ '^pipelines'"
