@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from consdb_pipelines.prompt_products import quarantine
 from consdb_pipelines.prompt_products.apdb.source import Apdb
@@ -37,11 +37,13 @@ def _decide(apdb: Apdb, ppdb: Ppdb, chunk: Chunk, columns: Columns, delete: bool
         return Decision(chunk.id, ["replication has yet to read it as it is now"])
     if any(held := quarantine.count(ppdb, quarantine.Selection(chunk=chunk.id))):
         return Decision(chunk.id, [str(held)], needs_attention=True)
+    # Between its last reading and this verification. Half way, it allows most for clocks that differ.
+    proven_until = entry.read_at + (datetime.now(UTC) - entry.read_at) / 2
     if faults := verify_chunk(apdb, ppdb, chunk, columns).faults:
         return Decision(chunk.id, faults, needs_attention=True)
     if delete:
         # The proof is committed first. If the deletion is cut short, the next run finishes it.
         ledger.note_proof(ppdb, chunk)
-        if not apdb.delete(chunk, entry.read_at):
+        if not apdb.delete(chunk, proven_until):
             return Decision(chunk.id, ["it was written to while it was being verified"])
     return Decision(chunk.id)

@@ -1,5 +1,7 @@
 """Proof, repair, and deletion."""
 
+import time
+
 import pytest
 from lsst.dax.apdb import ApdbReplica
 
@@ -141,11 +143,13 @@ def test_pruning_deletes_only_old_proven_chunks_and_the_night_keeps_its_proof(ob
 def test_a_write_during_pruning_survives(observatory, monkeypatch):
     observatory.observe(0.1, range(3))
     observatory.replicate()
-    note_proof = pruning.ledger.note_proof
+    note_proof, start = pruning.ledger.note_proof, time.monotonic()
 
     def write_after_the_proof(*arguments):
         note_proof(*arguments)
         observatory.observe(0.2, range(2, 5))
+        # However long the deletion then takes to start.
+        time.sleep(time.monotonic() - start)
 
     with monkeypatch.context() as patch:
         patch.setattr(pruning.ledger, "note_proof", write_after_the_proof)

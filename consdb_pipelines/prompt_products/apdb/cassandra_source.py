@@ -62,10 +62,9 @@ class CassandraApdb:
         )
         return sum(count for query in queries for count, _ in self.keyspace.undecoded_pages(query))
 
-    def delete(self, chunk: Chunk, last_read: datetime) -> bool:
-        # A tombstone spares what is newer than itself. Half way, it allows most for clocks that differ.
-        cut = last_read + (datetime.now(UTC) - last_read) / 2
-        dated = f" USING TIMESTAMP {round(cut.timestamp() * 1e6)}"
+    def delete(self, chunk: Chunk, proven_until: datetime) -> bool:
+        # A tombstone spares what is newer than itself.
+        dated = f" USING TIMESTAMP {round(proven_until.timestamp() * 1e6)}"
         # The chunk's own row goes last, so that an interrupted deletion is found and finished.
         targets = [self._partitions(stored, chunk, dated) for stored in self._data_tables()]
         chunks = full_name(self.keyspace.tables[CHUNKS_TABLE])

@@ -42,8 +42,8 @@ class Apdb(Protocol):
     def count(self, chunk: Chunk) -> int:
         """Its rows and update records together."""
 
-    def delete(self, chunk: Chunk, last_read: datetime) -> bool:
-        """Delete the chunk and its update records, sparing anything written after it was last read.
+    def delete(self, chunk: Chunk, proven_until: datetime) -> bool:
+        """Delete the chunk and its update records, sparing anything written after that moment.
 
         Returns False if that left the chunk in place.
         """

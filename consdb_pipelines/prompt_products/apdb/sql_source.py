@@ -78,7 +78,7 @@ class SqlApdb:
         )
         return sum(count for result in results for (count,) in result)
 
-    def delete(self, chunk: Chunk, last_read: datetime) -> bool:
+    def delete(self, chunk: Chunk, proven_until: datetime) -> bool:
         with self.connection.transaction():
             # Every writer updates this row first, so it also locks them out. The key tables cascade.
             statement = "DELETE FROM {} WHERE apdb_replica_chunk = %s AND unique_id = %s"
