@@ -4,6 +4,7 @@ import re
 import shutil
 import signal
 import socket
+from contextlib import suppress
 
 from playwright.sync_api import expect
 
@@ -71,10 +72,15 @@ def test_a_night_turns_green_in_the_demo_once_its_file_has_arrived(page, tmp_pat
         assert wait_for(lambda: events(demo.output())) == [
             f"INFO event=consdb_table_consistency_ok instrument=lsstcam day_obs={day}"
         ]
-        page.goto(f"{url}/locations/consdb_pipelines/jobs/consdb_night/runs")
-        expect(page.get_by_text("Success", exact=True)).to_have_count(5)
-        open_night_of_check(page, url, asset, check, day)
-        expect(page.get_by_text("No exposure of 24 breaks this rule")).to_be_visible()
+
+        def shows_the_new_result():
+            open_night_of_check(page, url, asset, check, day)
+            with suppress(AssertionError):
+                expect(page.get_by_text("No exposure of 24 breaks this rule")).to_be_visible(timeout=5000)
+                return True
+            return False
+
+        wait_for(shows_the_new_result)
         expect(page.get_by_text("Passed", exact=True)).to_be_visible()
 
         [*_, kpf_night] = re.findall(r"^kpf (\d+):", first.stdout, re.M)

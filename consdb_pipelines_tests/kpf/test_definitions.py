@@ -58,7 +58,8 @@ def test_automation_runs_only_with_a_tsdb(monkeypatch, user, status):
 
 
 def test_only_a_person_starts_reprocessing(defs):
-    for each in (*defs.sensors, *defs.schedules):
+    targets = [target for sensor in defs.sensors for target in sensor.targets]
+    for each in (*targets, *defs.schedules):
         assert REPROCESSED not in defs.resolve_job_def(each.job_name).asset_layer.executable_asset_keys
     asset = defs.resolve_asset_graph().get(REPROCESSED)
     assert (asset.automation_condition, asset.parent_keys, asset.pools) == (None, set(), {REPROCESSING_POOL})
