@@ -15,6 +15,7 @@ from benchmarks import peer, replication_at_scale
 from benchmarks.measuring import report_cost, report_speed_up, run, seconds
 from benchmarks.prompt_setup import DUSK, new_ppdb, new_sql_apdb, replicate_timed
 from consdb_pipelines import postgres
+from consdb_pipelines.copying import copy_binary
 from consdb_pipelines.local import cassandra_server, prompt_databases
 from consdb_pipelines.local.simulated_survey import SimulatedSurvey, Visit
 from consdb_pipelines.prompt_products.config import open_both
@@ -22,7 +23,6 @@ from consdb_pipelines.prompt_products.replication import shared_columns
 from consdb_pipelines.prompt_products.tables import DIA_TABLES
 from consdb_pipelines.prompt_products.verification import verify
 from consdb_pipelines.settings import Database, Waits
-from consdb_pipelines.staging import copy_binary
 
 CHUNKS, VISITS_PER_CHUNK = 3, 10
 DETECTIONS, FORCED = 2000, 8000

@@ -86,7 +86,17 @@ def measure_full_chunk(
         [rows] = map(apdb.count, apdb.chunks())
     new_ppdb(server, directory, "full_size")
     report_process(f"ppdb replicate, one chunk of {rows:,} rows", [COMMAND, "ppdb", "replicate"], os.environ)
+    _report_disk()
     report_process("ppdb verify of it", [COMMAND, "ppdb", "verify"], os.environ)
     new_ppdb(server, directory, "full_size")
     report_dagster_run("Dagster run that copies it", "ppdb_replication", None, dagster)
     report_dagster_run("Dagster run that verifies it", "ppdb_verification", NIGHT, dagster)
+
+
+def _report_disk() -> None:
+    with open_both() as (_, ppdb):
+        for table in DIA_TABLES:
+            name = f'"{table.name}"'
+            statement = f"SELECT pg_total_relation_size('{name}') / count(*) FROM {name}"
+            [size] = ppdb.connection.execute(statement).fetchone()
+            print(f"  {table.name} takes {size} bytes a row, with its indexes", flush=True)

@@ -4,16 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
-from itertools import chain, islice
 from typing import Any
 
 from psycopg import sql
 
 from consdb_pipelines.postgres import Connection, Table, prefer_indexes
-
-_BINARY_HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
-_BINARY_TRAILER = b"\xff\xff"
-_PAGE_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -66,27 +61,6 @@ def scratch_copy(connection: Connection, table: Table, key: Sequence[str]) -> It
     )
     yield scratch
     connection.execute(drop)
-
-
-def binary_pages(connection: Connection, query: sql.Composable) -> Iterator[list[bytes]]:
-    """A query's rows in the binary COPY format, a few thousand at a time."""
-    with connection.cursor().copy(sql.SQL("COPY ({}) TO STDOUT (FORMAT binary)").format(query)) as copy:
-        # The server sends a message for each row, the first with the header, and one for the trailer.
-        messages = map(bytes, copy)
-        rows = chain([next(messages).removeprefix(_BINARY_HEADER)], messages)
-        while page := list(islice(rows, _PAGE_ROWS)):
-            yield page[:-1] if page[-1] == _BINARY_TRAILER else page
-
-
-def copy_binary(
-    connection: Connection, target: sql.Identifier, columns: Sequence[str], pages: Iterable[list[bytes]]
-) -> None:
-    statement = sql.SQL("COPY {} ({}) FROM STDIN (FORMAT binary)").format(target, column_list(columns))
-    with connection.cursor().copy(statement) as copy:
-        copy.write(_BINARY_HEADER)
-        for page in pages:
-            copy.write(b"".join(page))
-        copy.write(_BINARY_TRAILER)
 
 
 class Stage:

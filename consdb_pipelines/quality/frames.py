@@ -10,6 +10,7 @@ from psycopg import sql
 from pyarrow import csv
 
 from consdb_pipelines import postgres
+from consdb_pipelines.copying import copied_pages
 
 _ARROW_TYPES = {"bool": pa.bool_()}
 _ARROW_TYPES |= dict.fromkeys(("int2", "int4", "int8"), pa.int64())
@@ -55,8 +56,7 @@ def read_frame(connection: postgres.Connection, query: sql.Composable) -> pd.Dat
         connection.execute("SET LOCAL DateStyle = ISO; SET LOCAL TimeZone = UTC")
         cursor = connection.execute(sql.SQL("SELECT * FROM ({}) AS q LIMIT 0").format(query))
         types = {column.name: column.type_display.partition("(")[0] for column in cursor.description or ()}
-        with cursor.copy(sql.SQL("COPY ({}) TO STDOUT (FORMAT csv, HEADER)").format(query)) as copy:
-            spool.writelines(copy)
+        spool.writelines(map(b"".join, copied_pages(connection, query, "FORMAT csv, HEADER")))
         spool.seek(0)
         table = csv.read_csv(
             spool,

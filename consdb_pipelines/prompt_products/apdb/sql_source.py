@@ -8,11 +8,12 @@ from lsst.dax.apdb.sql import ApdbSqlConfig
 from psycopg import sql
 
 from consdb_pipelines import postgres
+from consdb_pipelines.copying import binary_pages
 from consdb_pipelines.errors import CannotRunError
 from consdb_pipelines.prompt_products.apdb.source import CHUNKS_TABLE, UPDATES_TABLE, UpdateRecord
 from consdb_pipelines.prompt_products.chunks import Chunk
 from consdb_pipelines.prompt_products.tables import DIA_TABLES, DiaTable
-from consdb_pipelines.staging import all_equal, binary_pages, column_list
+from consdb_pipelines.staging import all_equal, column_list
 
 
 class SqlApdb:

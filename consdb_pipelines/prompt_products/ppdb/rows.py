@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from psycopg import sql
 
 from consdb_pipelines import postgres
+from consdb_pipelines.copying import copy_binary
 from consdb_pipelines.prompt_products.ppdb.database import Ppdb
 from consdb_pipelines.prompt_products.ppdb.right_values import records_for
 from consdb_pipelines.prompt_products.tables import DIA_FORCED_SOURCE, DIA_OBJECT, OBJECT_ID, START, DiaTable
-from consdb_pipelines.staging import Stage, column_list, copy_binary
+from consdb_pipelines.staging import Stage, column_list
 
 Pages = Iterable[list[bytes]]
 

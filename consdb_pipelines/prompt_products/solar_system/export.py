@@ -1,10 +1,8 @@
 """The unassociated DiaSources of the last nights, as Parquet."""
 
 import struct
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,6 +10,7 @@ from psycopg import sql
 from pyarrow import csv, parquet
 
 from consdb_pipelines import day_obs, postgres
+from consdb_pipelines.copying import copied_pages
 from consdb_pipelines.errors import CannotRunError
 from consdb_pipelines.prompt_products.apdb.source import Apdb
 from consdb_pipelines.prompt_products.backlog import survey
@@ -19,6 +18,7 @@ from consdb_pipelines.prompt_products.chunks import Chunk, tai_now, tai_of_noon,
 from consdb_pipelines.prompt_products.ppdb.database import Ppdb
 from consdb_pipelines.prompt_products.ppdb.indexes import has_time_index
 from consdb_pipelines.prompt_products.tables import DIA_SOURCE, MIDPOINT
+from consdb_pipelines.replacing import replacing
 from consdb_pipelines.settings import Waits
 from consdb_pipelines.wording import counted
 
@@ -92,15 +92,14 @@ def export(apdb: Apdb, ppdb: Ppdb, window: Window, path: Path) -> Export:
         },
     )
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".unfinished", dir=path.parent) as scratch:
-        unfinished, rows = Path(scratch, path.name), 0
-        with parquet.ParquetWriter(
-            unfinished, schema, use_dictionary=False, write_page_checksum=True
-        ) as writer:
-            for table in _read(ppdb, window, schema):
-                writer.write_table(table)
-                rows += table.num_rows
-        unfinished.replace(target)
+    rows = 0
+    with (
+        replacing(target) as unfinished,
+        parquet.ParquetWriter(unfinished, schema, use_dictionary=False, write_page_checksum=True) as writer,
+    ):
+        for table in _read(ppdb, window, schema):
+            writer.write_table(table)
+            rows += table.num_rows
     if not gaps:
         incomplete.unlink(missing_ok=True)
     return Export(target, rows, gaps)
@@ -122,11 +121,8 @@ def _read(ppdb: Ppdb, window: Window, schema: pa.Schema) -> Iterator[pa.Table]:
     )
     with ppdb.connection.transaction():
         postgres.prefer_indexes(ppdb.connection)
-        statement = sql.SQL("COPY ({}) TO STDOUT (FORMAT csv)").format(window.query())
-        with ppdb.connection.cursor().copy(statement) as copy:
-            lines = map(bytes, copy)
-            while block := b"".join(islice(lines, _ROW_GROUP_ROWS)):
-                yield csv.read_csv(pa.py_buffer(block), *options)
+        for lines in copied_pages(ppdb.connection, window.query(), "FORMAT csv", _ROW_GROUP_ROWS):
+            yield csv.read_csv(pa.py_buffer(b"".join(lines)), *options)
 
 
 def _gaps(apdb: Apdb, ppdb: Ppdb, window: Window) -> Iterator[str]:
