@@ -94,6 +94,8 @@ services:
   api:
     <<: *service
     command: [consdb-pipelines, serve, --host, 0.0.0.0, --port, "8080"]
+    # The one published service does not get the owner's login to Dagster's history.
+    environment: {}
     env_file: [settings.env, reader.env]
     volumes: ["./config:/etc/consdb-pipelines:ro"]
     ports: ["127.0.0.1:8080:8080"]

@@ -57,6 +57,7 @@ def test_only_the_api_is_published_until_the_ui_is_asked_for(tmp_path):
     assert published(services) == {("api", LOOPBACK)}
     writers = {name for name, each in services.items() if WRITER in each.get("environment", {}).values()}
     assert writers == {"code", "worker", "watcher"}
+    assert "DAGSTER_POSTGRES_URL" not in services["api"]["environment"]
     with_ui = resolved(tmp_path / "with_ui", {}, "compose.ui.yaml")
     assert published(with_ui) == {("api", LOOPBACK), ("webserver", LOOPBACK)}
 
