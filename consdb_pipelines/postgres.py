@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import psycopg
 from psycopg import sql
+from psycopg.conninfo import make_conninfo
 
 from consdb_pipelines.errors import CannotRunError
 from consdb_pipelines.settings import Database
@@ -58,22 +59,21 @@ class Table:
 
 def connect(database: Database, *, label: str = "consdb-pipelines") -> Connection:
     """Open a connection in autocommit mode. `label` names it in pg_stat_activity."""
-    options: dict[str, Any] = {**_TIMEOUTS, **database.options}
+    parameters: dict[str, Any] = {
+        "host": database.host,
+        "port": database.port,
+        "user": database.user,
+        "password": database.password.revealed if database.password else None,
+        "dbname": database.name,
+        **_TIMEOUTS,
+        **database.options,
+        "application_name": label,
+        "client_encoding": "utf8",
+    }
     try:
-        return psycopg.connect(
-            host=database.host,
-            port=database.port,
-            user=database.user,
-            password=database.password.revealed if database.password else None,
-            dbname=database.name,
-            application_name=label,
-            client_encoding="utf8",
-            autocommit=True,
-            # A statement prepared on one backend is missing on the next behind a connection pooler.
-            prepare_threshold=None,
-            **options,
-        )
-    except psycopg.OperationalError as error:
+        # A statement prepared on one backend is missing on the next behind a connection pooler.
+        return psycopg.connect(make_conninfo(**parameters), autocommit=True, prepare_threshold=None)
+    except (psycopg.OperationalError, psycopg.ProgrammingError) as error:
         raise CannotRunError(
             f"cannot connect to database {database.name} on {database.host}: {explain(error)}. "
             "Check the settings, and that the server is up"

@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from consdb_pipelines import day_obs
 from consdb_pipelines.errors import CannotRunError, UsageError
@@ -193,6 +194,20 @@ def ppdb_first_day_obs() -> int:
 def dagster_storage_url() -> Secret | None:
     url = text("DAGSTER_POSTGRES_URL")
     return Secret(url) if url else None
+
+
+def dagster_storage(secret: Secret) -> Database:
+    try:
+        url = urlsplit(secret.revealed)
+        # With an @ out of place, part of the password would be taken for a name, and errors repeat names.
+        if not (url.scheme.startswith("postgres") and url.path) or "@" in url.path + url.query + url.fragment:
+            raise ValueError
+        password = Secret(unquote(url.password)) if url.password else None
+        name, options = unquote(url.path.removeprefix("/")), dict(parse_qsl(url.query))
+        return Database(url.hostname or "", url.port, unquote(url.username or ""), password, name, options)
+    except ValueError:
+        form = "postgresql://user:password@host:5432/database"
+        raise CannotRunError(f"DAGSTER_POSTGRES_URL must be like {form}, percent-encoded") from None
 
 
 def consdb_acknowledgements() -> str | None:

@@ -6,6 +6,7 @@ import typer
 
 from consdb_pipelines import settings
 from consdb_pipelines.cli.exits import Exit
+from consdb_pipelines.cli.progress import progress_bar
 from consdb_pipelines.wording import counted, one_line
 
 app = typer.Typer(
@@ -26,7 +27,7 @@ def prune_chunks(yes: Yes = False) -> None:
 
     days, action = settings.prune_after_days(), "deleted" if yes else "would be deleted"
     deleted, needs_attention = 0, False
-    with open_both() as (apdb, ppdb):
+    with open_both() as (apdb, ppdb), progress_bar("proving"):
         for decision in prune(apdb, ppdb, days, delete=yes):
             fate = f"kept: {'; '.join(decision.kept_because)}" if decision.kept_because else action
             print(one_line(f"chunk {decision.chunk}: {fate}"), flush=True)
@@ -47,7 +48,7 @@ def expire(yes: Yes = False) -> None:
     from consdb_pipelines.prompt_products.config import open_both
 
     days, removed, lacking = settings.retention_days(), 0, 0
-    with open_both() as (apdb, ppdb):
+    with open_both() as (apdb, ppdb), progress_bar("looking up old rows"):
         for result in expiry.expire(apdb, ppdb, days, delete=yes):
             print(f"{result.name}: {result.describe(done=yes)}", flush=True)
             removed, lacking = removed + result.removed, lacking + result.lacking

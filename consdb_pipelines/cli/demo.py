@@ -10,11 +10,11 @@ from pathlib import Path
 
 from consdb_pipelines import settings
 from consdb_pipelines.cli import demo_consdb, demo_kpf, demo_survey
-from consdb_pipelines.cli.up import our_services
+from consdb_pipelines.cli.up import our_services, save_for_shells
 from consdb_pipelines.defs.build import build_definitions
 from consdb_pipelines.defs.common import run_now, run_once
 from consdb_pipelines.defs.consdb import nightly
-from consdb_pipelines.defs.instance import take_charge_of_instance
+from consdb_pipelines.defs.instance import fail_unfinished_runs, open_instance
 from consdb_pipelines.local import dagster_services, demo_kpf_nights, postgres_server
 from consdb_pipelines.local.demo_survey import running as running_survey
 from consdb_pipelines.processes import LOOPBACK, free_port, remembered_port, sole_owner
@@ -51,11 +51,12 @@ def run_demo(directory: Path, port: int | None, *, on_cassandra: bool) -> None:
         # Checks keep their links to the pages, so the port stays the same from one start to the next.
         api_port = remembered_port(directory / "api_port")
         environment["CONSDB_PAGES_URL"] = f"http://{LOOPBACK}:{api_port}"
-        _save_for_shells(directory / "env", environment)
+        save_for_shells(directory / "env", environment)
         # Not for shells, which may go on to point at a real APDB.
         os.environ.update(environment, APDB_START_DELETION_SCHEDULES="yes")
 
-        with take_charge_of_instance() as instance:
+        with open_instance() as instance:
+            fail_unfinished_runs(instance)
             defs = build_definitions()
             for day in days:
                 run_once(defs, instance, nightly.JOB_NAME, day)
@@ -77,17 +78,12 @@ def run_demo(directory: Path, port: int | None, *, on_cassandra: bool) -> None:
                 )
 
 
-def _save_for_shells(path: Path, environment: dict[str, str]) -> None:
-    path.touch(mode=0o600)
-    path.write_text("".join(f"export {name}={shlex.quote(value)}\n" for name, value in environment.items()))
-
-
 def _welcome(directory: Path, days: list[int], port: int) -> None:
     url = f"http://{LOOPBACK}:{port}/{demo_consdb.FAILING_CHECK_PAGE}"
     print(
         f"\n{demo_consdb.exercise(directory / 'consdb', days)}\n"
         f"{demo_kpf.exercise(directory)}\n"
-        "To run commands on the demo's databases from another shell:\n"
+        "To run commands on the demo's databases, in another shell that you use for nothing else:\n"
         f"  . {shlex.quote(os.path.relpath(directory / 'env'))}\n"
         f"\nThe report pages and the API are at {settings.pages_url()}"
         f"\nDagster is at {url}\nCtrl-C stops everything.",

@@ -23,7 +23,7 @@ def init() -> None:
     from consdb_pipelines.prompt_products.ppdb.schema import create_ppdb
 
     config = read_ppdb_config()
-    with postgres.connect(config.database) as connection:
+    with postgres.connect(config.database) as connection, progress_bar("tables and indexes"):
         created = create_ppdb(connection, config.schema, config.felis_path)
     print(f"{config.schema}: {'created' if created else 'already there'}")
 
@@ -57,13 +57,13 @@ def verify(
 ) -> None:
     """Compare every chunk that is still in the APDB with the PPDB, cell by cell.
 
-    Exits 3 if they differ.
+    Exits 3 if they differ, or if a chunk was deleted before it was verified.
     """
     from consdb_pipelines.cli.ppdb_output import print_verdicts
     from consdb_pipelines.prompt_products import verification
     from consdb_pipelines.prompt_products.config import open_both
 
     night, waits = None if day is None else day_obs.parse(day), settings.replication_waits()
-    with open_both() as (apdb, ppdb):
+    with open_both() as (apdb, ppdb), progress_bar("comparing"):
         agree = print_verdicts(verification.verify(apdb, ppdb, waits, day_obs=night, repair=repair))
     raise typer.Exit(Exit.DONE if agree else Exit.BAD_DATA)

@@ -28,12 +28,14 @@ def print_held(ppdb: Ppdb) -> quarantine.Counts:
 
 
 def print_verdicts(verdicts: Iterable[Verdict]) -> bool:
-    """Returns whether none has a fault."""
-    chunks = proven = faulty = 0
+    """Returns whether all are proven, other than those still being written."""
+    chunks = proven = faulty = in_progress = 0
     for verdict in verdicts:
         print(f"chunk {verdict.chunk}: {verdict.summary}", flush=True)
         for line in [*(f"repaired {text}" for text in verdict.repaired), *verdict.faults]:
             print(f"  chunk {verdict.chunk} {one_line(line)}")
         chunks, proven, faulty = chunks + 1, proven + verdict.is_proven, faulty + bool(verdict.faults)
-    print(f"{counted(chunks, 'chunk')}: {proven} proven, {faulty} with faults.")
-    return not faulty
+        in_progress += verdict.is_in_progress
+    outcome = f"{proven} proven, {faulty} with faults" if chunks else "there was nothing to compare"
+    print(f"{counted(chunks, 'chunk')}: {outcome}.")
+    return proven + in_progress == chunks

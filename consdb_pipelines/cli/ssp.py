@@ -7,6 +7,7 @@ import typer
 
 from consdb_pipelines import day_obs, settings
 from consdb_pipelines.cli.exits import Exit
+from consdb_pipelines.cli.progress import progress_bar
 
 app = typer.Typer(
     help="Solar System Processing's input and results, for the databases of APDB_CONFIG and PPDB_CONFIG.",
@@ -31,7 +32,7 @@ def export(
     from consdb_pipelines.prompt_products.solar_system.export import Window, export
 
     window = Window.ending_with(day_obs.parse(day), days)
-    with open_both() as (apdb, ppdb):
+    with open_both() as (apdb, ppdb), progress_bar("exporting"):
         result = export(apdb, ppdb, window, out)
     print_export(window, result)
     raise typer.Exit(Exit.BAD_DATA if result.incomplete_because else Exit.DONE)
@@ -59,7 +60,7 @@ def apply(
     from consdb_pipelines.prompt_products.solar_system.drop import RefusedDropError, read_drop
 
     try:
-        with open_both() as (apdb, ppdb):
+        with open_both() as (apdb, ppdb), progress_bar("applying"):
             applying.finish_interrupted(apdb, ppdb)
             drop = read_drop(directory)
             update, is_new = applying.apply(apdb, ppdb, drop, allow_shrink=allow_shrink, repair=repair)

@@ -1,8 +1,6 @@
 """`consdb-pipelines tsdb ...`: the commands that only read."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,6 +9,7 @@ import typer
 from consdb_pipelines import postgres
 from consdb_pipelines.errors import CannotRunError, UsageError
 from consdb_pipelines.kpf import settings
+from consdb_pipelines.replacing import replacing
 
 if TYPE_CHECKING:
     from consdb_pipelines.kpf.selection import Filters
@@ -62,7 +61,7 @@ def query(
         if not out:
             (text_output.write_csv if csv else text_output.write_table)(selection, sys.stdout)
             return
-        with _replacing(out) as unfinished:
+        with replacing(out) as unfinished:
             if kind == "csv":
                 with unfinished.open("w", encoding="utf-8", newline="") as output:
                     text_output.write_csv(selection, output)
@@ -95,7 +94,7 @@ def plot(
         figure = draw(connection, _split(keywords), _filters(context))
     if not figure:
         raise CannotRunError("there is nothing to draw: no observation that passes the filters has a value")
-    with _replacing(out) as unfinished:
+    with replacing(out) as unfinished:
         figure.savefig(unfinished, format=kind, dpi=130)
     print(out)
 
@@ -129,14 +128,3 @@ def _kind_of(path: Path, *kinds: str) -> str:
     if not path.parent.is_dir():
         raise UsageError(f"--out is in {path.parent}, which is not a folder")
     return kind
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    """A failure leaves an earlier file of that name as it was."""
-    unfinished = path.with_name(f".{path.name}.unfinished")
-    try:
-        yield unfinished
-        unfinished.replace(path)
-    finally:
-        unfinished.unlink(missing_ok=True)

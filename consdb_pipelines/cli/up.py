@@ -1,13 +1,15 @@
 """`consdb-pipelines up`"""
 
 import os
+import shlex
 import sys
+import sysconfig
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from consdb_pipelines import postgres, settings
 from consdb_pipelines.consdb.instruments import selected_instruments
-from consdb_pipelines.defs.instance import take_charge_of_instance
+from consdb_pipelines.defs.instance import open_instance
 from consdb_pipelines.errors import CannotRunError
 from consdb_pipelines.kpf import settings as kpf_settings
 from consdb_pipelines.kpf.schema import require_bookkeeping
@@ -33,8 +35,11 @@ def run_up(directory: Path, host: str, port: int, api_port: int) -> None:
         if not storage:
             server = stack.enter_context(postgres_server.running(directory / "postgres"))
             storage = dagster_services.storage_url(postgres_server.ensure_database(server, "dagster"))
+            save_for_shells(directory / "env", {"DAGSTER_POSTGRES_URL": storage.revealed})
+            sourcing = f". {shlex.quote(str(directory / 'env'))}"
+            print(f"For `status` to see Dagster from another shell: {sourcing}", file=sys.stderr)
         os.environ.update(dagster_services.prepare_home(directory / "dagster", storage))
-        take_charge_of_instance().dispose()
+        open_instance().dispose()
         announcement = (
             f"Dagster is at {dagster_url}, and the API and pages at {pages_url}. Ctrl-C stops them."
         )
@@ -45,6 +50,13 @@ def run_up(directory: Path, host: str, port: int, api_port: int) -> None:
             lambda: print(announcement, flush=True),
             our_services(host, api_port),
         )
+
+
+def save_for_shells(path: Path, environment: dict[str, str]) -> None:
+    """Sourcing the file also puts our command on PATH."""
+    exports = [f"export {name}={shlex.quote(value)}\n" for name, value in environment.items()]
+    path.touch(mode=0o600)
+    path.write_text("".join(exports) + f'export PATH={shlex.quote(sysconfig.get_path("scripts"))}:"$PATH"\n')
 
 
 def our_services(host: str, api_port: int) -> dict[str, list[str]]:

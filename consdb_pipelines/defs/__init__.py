@@ -1,1 +1,1 @@
-"""Assets, checks, jobs and schedules. Only this package imports Dagster, and it holds no SQL."""
+"""Assets, checks, jobs and schedules. Only this package imports Dagster."""

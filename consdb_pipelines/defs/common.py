@@ -40,6 +40,10 @@ def running_if(condition: bool) -> dg.DefaultScheduleStatus:
     return dg.DefaultScheduleStatus.RUNNING if condition else dg.DefaultScheduleStatus.STOPPED
 
 
+def sensing_if(condition: bool) -> dg.DefaultSensorStatus:
+    return dg.DefaultSensorStatus.RUNNING if condition else dg.DefaultSensorStatus.STOPPED
+
+
 def is_active(instance: dg.DagsterInstance, job_name: str) -> bool:
     return instance.get_runs_count(dg.RunsFilter(job_name=job_name, statuses=_UNFINISHED)) > 0
 

@@ -12,20 +12,18 @@ _LAUNCHED = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.Dagst
 def open_instance() -> dg.DagsterInstance:
     """The first opening creates Dagster's tables, which two services starting together would race to do."""
     try:
-        return dg.DagsterInstance.get()
+        instance = dg.DagsterInstance.get()
     except DBAPIError as error:
         cause = str(error.orig).partition("\n")[0]
         raise CannotRunError(
             f"cannot set up Dagster's tables: {cause}. Give it a database of its own"
         ) from None
-
-
-def take_charge_of_instance() -> dg.DagsterInstance:
-    """For the one process whose children all runs are, before it starts any."""
-    instance = open_instance()
-    # These died with its last start, and would hold back their jobs until they timed out.
-    for run in instance.get_runs(dg.RunsFilter(statuses=_LAUNCHED)):
-        instance.report_run_failed(run, "Dagster was stopped during this run.")
     # The queue does not enforce a pool's limit in the pass that first meets the pool.
     instance.event_log_storage.set_concurrency_slots(REPROCESSING_POOL, 1)
     return instance
+
+
+def fail_unfinished_runs(instance: dg.DagsterInstance) -> None:
+    """Only for a private storage. Run monitoring cannot tell that a run made in process has died."""
+    for run in instance.get_runs(dg.RunsFilter(statuses=_LAUNCHED)):
+        instance.report_run_failed(run, "Dagster was stopped during this run.")

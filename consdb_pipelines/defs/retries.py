@@ -6,6 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 
+from consdb_pipelines.defs.common import sensing_if
+
 SENSOR_NAME = "retry_failed_nights"
 # Retry n waits n * n times this long, so that the last comes about 20 hours after the first failure.
 FIRST_WAIT_SECONDS, MAX_RETRIES = 15, 24
@@ -24,7 +26,7 @@ def with_retries(defs: dg.Definitions, sensor_name: str = SENSOR_NAME) -> dg.Def
         jobs=jobs,
         minimum_interval_seconds=FIRST_WAIT_SECONDS,
         description="Runs a scheduled night again, at growing intervals, until a run of it succeeds.",
-        default_status=dg.DefaultSensorStatus.RUNNING if is_wanted else dg.DefaultSensorStatus.STOPPED,
+        default_status=sensing_if(is_wanted),
     )
     def sensor(context: dg.SensorEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
         requests = list(_due(context.instance, {job.name for job in jobs}))

@@ -13,7 +13,7 @@ def main() -> None:
             beat = queue.heartbeat(connection)
     except CannotRunError as error:
         sys.exit(str(error))
-    if not beat or beat.age_seconds > queue.MAX_HEARTBEAT_AGE_SECONDS:
+    if not (beat and beat.is_fresh):
         sys.exit("the watcher is silent")
 
 

@@ -20,6 +20,10 @@ class Heartbeat:
     mode: str
     trouble: str | None
 
+    @property
+    def is_fresh(self) -> bool:
+        return self.age_seconds <= MAX_HEARTBEAT_AGE_SECONDS
+
 
 @dataclass(frozen=True)
 class Backlog:

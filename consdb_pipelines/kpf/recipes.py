@@ -17,8 +17,8 @@ from consdb_pipelines.wording import one_line
 # Each entry of a run's log is a write to Dagster's database, so lines are passed on in bundles.
 BUNDLE_SECONDS = 1.0
 BUNDLE_BYTES = 65_536
-# The drift recipe needs TSDBPASS. No recipe needs these.
-_WITHHELD = ("DB_PASS", "DAGSTER_POSTGRES_URL")
+# The drift recipe needs TSDBPASS. No recipe needs the variables that begin with these.
+_WITHHELD = ("DB_PASS", "PGPASSWORD", "DAGSTER_POSTGRES_URL", "LSST_DB_AUTH", "AWS_", "CELERY_")
 
 
 def command_for(template: Sequence[str], roots: Roots, datecode: int) -> list[str]:
@@ -29,7 +29,7 @@ def command_for(template: Sequence[str], roots: Roots, datecode: int) -> list[st
 
 def run(command: Sequence[str], directory: Path, log: Callable[[str], None]) -> str | None:
     """Returns how it failed, if it did."""
-    environment = {name: value for name, value in os.environ.items() if name not in _WITHHELD}
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(_WITHHELD)}
     output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with ExitStack() as stack:
         try:

@@ -1,6 +1,5 @@
 """Dagster's web server and daemon, and our own services, as children of this process."""
 
-import re
 import shutil
 import sys
 import sysconfig
@@ -11,12 +10,10 @@ from importlib.resources import files
 from pathlib import Path
 from urllib.parse import quote
 
-import psycopg
-
 from consdb_pipelines import postgres
 from consdb_pipelines.errors import CannotRunError
 from consdb_pipelines.processes import accepts_connections, supervised, wait_until_ready
-from consdb_pipelines.settings import Database, Secret
+from consdb_pipelines.settings import Database, Secret, dagster_storage
 
 _PACKAGE = Path(str(files("consdb_pipelines")))
 _SCRIPTS = Path(sysconfig.get_path("scripts"))
@@ -31,7 +28,8 @@ def storage_url(database: Database) -> Secret:
 def prepare_home(home: Path, storage: Secret) -> dict[str, str]:
     """Lay out DAGSTER_HOME, and return the variables that every Dagster process needs."""
     address = storage.revealed.partition("://")[2]
-    _require_reachable(address)
+    # Dagster's own attempt would end in retries and a traceback.
+    postgres.connect(dagster_storage(storage)).close()
     home.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(_PACKAGE / "dagster.yaml", home / "dagster.yaml")
     return {"DAGSTER_HOME": str(home.absolute()), "DAGSTER_POSTGRES_URL": f"postgresql+psycopg2://{address}"}
@@ -70,17 +68,3 @@ def serve(
         while not (stopped := [name for name, process in services.items() if process.poll() is not None]):
             time.sleep(0.5)
         raise CannotRunError(f"{stopped[0]} stopped: its messages are above")
-
-
-def _require_reachable(address: str) -> None:
-    """Dagster's own attempt would end in retries and a traceback."""
-    try:
-        # Without an @ in the right place, libpq would read a password as the host, and repeat it.
-        if not re.fullmatch(r"([^@/]*@)?[^@/:]*(:\d+)?/[^@]+", address):
-            raise psycopg.ProgrammingError
-        psycopg.connect(f"postgresql://{address}", connect_timeout=postgres.CONNECT_TIMEOUT_SECONDS).close()
-    except psycopg.ProgrammingError:
-        form = "postgresql://user:password@host:5432/database"
-        raise CannotRunError(f"DAGSTER_POSTGRES_URL must be like {form}, percent-encoded") from None
-    except psycopg.OperationalError as error:
-        raise CannotRunError(f"cannot connect to DAGSTER_POSTGRES_URL: {postgres.explain(error)}") from None

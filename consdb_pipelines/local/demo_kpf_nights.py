@@ -37,7 +37,7 @@ def prepare(directory: Path, server: Database) -> dict[str, str]:
         if not (data_root / "nights").exists():
             shutil.rmtree(data_root, ignore_errors=True)
             _write_nights(Tsdb(connection, roots_under(data_root)), data_root / "nights")
-    recipe = shlex.join([sys.executable, "-m", "consdb_pipelines.local.simulated_kpf_recipe"])
+    recipe = shlex.join([sys.executable, "-m", "consdb_pipelines.local.simulated_kpf_recipe", str(data_root)])
     return settings.environment(database, data_root) | {
         "KPF_FIRST_DATECODE": str(nights(directory)[0]),
         "KPF_MAIN_RECIPE": f"{recipe} main {{datecode}}",

@@ -1,20 +1,24 @@
-"""The demo's stand-in for the KPF pipeline: `python -m ...simulated_kpf_recipe {main,drift} DATECODE`."""
+"""The demo's stand-in for the KPF pipeline: `python -m ...simulated_kpf_recipe ROOT {main,drift} DATECODE`.
+
+It ignores KPF_DATA_ROOT, which a shell that has the demo's recipes may go on to point at real files.
+"""
 
 import sys
 from datetime import datetime, timedelta
+from pathlib import Path
 
 from consdb_pipelines.errors import BadFileError
-from consdb_pipelines.kpf import base_row, folders, settings
+from consdb_pipelines.kpf import base_row, folders
 from consdb_pipelines.kpf.fits import fast
 from consdb_pipelines.kpf.fits.contents import PRIMARY, Wanted
 from consdb_pipelines.kpf.levels import Level
-from consdb_pipelines.local.simulated_kpf import SimulatedObservation
+from consdb_pipelines.local.simulated_kpf import SimulatedObservation, roots_under
 
 _LABELS = Wanted(PRIMARY, ("IMTYPE", "ELAPSED", "FFFB", "OCTAGON", "TARGNAME", "FIUMODE"))
 
 
-def rewrite_products(datecode: int, *, only_drift: bool) -> None:
-    roots = settings.roots()
+def rewrite_products(data_root: Path, datecode: int, *, only_drift: bool) -> None:
+    roots = roots_under(data_root)
     for obs_id in sorted(folders.list_folder(roots[Level.L0], Level.L0, datecode).stamps):
         try:
             raw = fast.read(roots[Level.L0] / str(datecode) / Level.L0.file_name(obs_id), [_LABELS])
@@ -32,4 +36,4 @@ def rewrite_products(datecode: int, *, only_drift: bool) -> None:
 
 
 if __name__ == "__main__":
-    rewrite_products(int(sys.argv[2]), only_drift=sys.argv[1] == "drift")
+    rewrite_products(Path(sys.argv[1]), int(sys.argv[3]), only_drift=sys.argv[2] == "drift")

@@ -7,15 +7,13 @@ import json
 import math
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
-from urllib.parse import parse_qsl, unquote, urlsplit
 
 from consdb_pipelines import day_obs, postgres, settings
 from consdb_pipelines.consdb.instruments import selected_instruments
-from consdb_pipelines.errors import CannotRunError
 from consdb_pipelines.overview import links
 from consdb_pipelines.overview.standing import COMMAND, Standing, reading, span, when
-from consdb_pipelines.settings import Database, Secret
-from consdb_pipelines.wording import one_line
+from consdb_pipelines.settings import Secret
+from consdb_pipelines.wording import counted, one_line
 
 # Ten missed heartbeats.
 MAX_DAEMON_SILENCE_SECONDS = 300
@@ -27,7 +25,7 @@ _TSDB_ASSETS = (("kpf", "live_observations"), ("kpf", "tsdb_observations"))
 
 
 def probe(standing: Standing) -> None:
-    with reading(_storage()) as connection:
+    with reading(settings.dagster_storage(settings.dagster_storage_url() or Secret(""))) as connection:
         _note_daemon(standing, connection)
         _note_failed_jobs(standing, connection)
         _note_failed_ticks(standing, connection)
@@ -35,21 +33,6 @@ def probe(standing: Standing) -> None:
         if settings.consdb_is_configured():
             successes["consdb"] = _note_checks(standing, connection)
         standing.successes_of_others = _latest(successes)
-
-
-def _storage() -> Database:
-    secret = settings.dagster_storage_url()
-    try:
-        url = urlsplit(secret.revealed if secret else "")
-        # With an @ out of place, part of the password would be taken for a name, and errors repeat names.
-        if not (url.hostname and url.username) or "@" in url.path + url.query + url.fragment:
-            raise ValueError
-        password = Secret(unquote(url.password)) if url.password else None
-        name, options = unquote(url.path.removeprefix("/")), dict(parse_qsl(url.query))
-        return Database(url.hostname, url.port, unquote(url.username), password, name, options)
-    except ValueError:
-        form = "postgresql://user:password@host:5432/database"
-        raise CannotRunError(f"DAGSTER_POSTGRES_URL must be like {form}, percent-encoded") from None
 
 
 def _note_daemon(standing: Standing, connection: postgres.Connection) -> None:
@@ -67,20 +50,25 @@ def _note_daemon(standing: Standing, connection: postgres.Connection) -> None:
 
 def _note_failed_jobs(standing: Standing, connection: postgres.Connection) -> None:
     """A run started from an asset's page belongs to no job of ours. Unless in a backfill, it was watched."""
-    latest = connection.execute(
+    failed = connection.execute(
         """
-        SELECT DISTINCT ON (pipeline_name) pipeline_name, status, run_id FROM runs
-        WHERE status IN ('SUCCESS', 'FAILURE') AND update_timestamp > now() - %s
-          AND (NOT starts_with(pipeline_name, '__') OR backfill_id IS NOT NULL)
-        ORDER BY pipeline_name, id DESC
+        SELECT DISTINCT ON (pipeline_name)
+               pipeline_name, run_id, partition, count(*) OVER (PARTITION BY pipeline_name) - 1
+        FROM (
+            SELECT DISTINCT ON (pipeline_name, partition) id, pipeline_name, partition, status, run_id
+            FROM runs WHERE status IN ('SUCCESS', 'FAILURE') AND update_timestamp > now() - %s
+              AND (NOT starts_with(pipeline_name, '__') OR backfill_id IS NOT NULL)
+            ORDER BY pipeline_name, partition, id DESC
+        ) AS latest WHERE status = 'FAILURE' ORDER BY pipeline_name, id DESC
         """,
         [FAILURES_SHOWN_FOR],
     )
-    for job, status, run_id in latest:
-        if status == "FAILURE":
-            run = one_line(f"{settings.dagster_url() or ''}/runs/{run_id}")
-            name = "backfill" if job.startswith("__") else one_line(job)
-            standing.note(name, "its last run failed", f"read the log at {run}, then re-execute it")
+    for job, run_id, night, others in failed:
+        run = one_line(f"{settings.dagster_url() or ''}/runs/{run_id}")
+        name = "backfill" if job.startswith("__") else one_line(job)
+        text = f"its last run of {one_line(night)} failed" if night else "its last run failed"
+        text += f", as did that of {counted(others, 'other night')}" if others else ""
+        standing.note(name, text, f"read the log at {run}, then re-execute it")
 
 
 def _note_failed_ticks(standing: Standing, connection: postgres.Connection) -> None:
@@ -110,10 +98,13 @@ def _note_checks(standing: Standing, connection: postgres.Connection) -> list[da
         standing.measure(
             "last_check_timestamp_seconds", last.timestamp() if last else 0, instrument=instrument.name
         )
-        if not _materialized(connection, key, due):
+        checked = _materialized(connection, key, due)
+        if not checked or day_obs.last_finished(checked) < due:
             place = links.dagster_night(instrument, due) or f"{'/'.join(key)} in Dagster"
             since = f"; the last check was {when(last)}" if last else ""
-            standing.note(instrument.name, f"{due} has not been checked{since}", f"materialize {place}")
+            standing.note(
+                instrument.name, f"{due} has not been checked since it ended{since}", f"materialize {place}"
+            )
     return times
 
 

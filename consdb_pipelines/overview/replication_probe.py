@@ -7,7 +7,7 @@ from consdb_pipelines.overview.standing import COMMAND, CONNECTION_LABEL, Standi
 from consdb_pipelines.prompt_products import quarantine
 from consdb_pipelines.prompt_products.backlog import Backlog, survey
 from consdb_pipelines.prompt_products.config import open_apdb, read_ppdb_config
-from consdb_pipelines.prompt_products.health import LAG_ALLOWANCE_SECONDS
+from consdb_pipelines.prompt_products.health import lag_limit_seconds
 from consdb_pipelines.prompt_products.ppdb.database import Ppdb
 from consdb_pipelines.prompt_products.solar_system import updates
 from consdb_pipelines.wording import counted
@@ -25,7 +25,7 @@ def probe(standing: Standing) -> None:
         standing.server = "the APDB"
         with open_apdb(CONNECTION_LABEL) as apdb:
             backlog = survey(apdb, ppdb, waits, recount_seconds=0)
-            _note_backlog(standing, backlog, waits.otherwise + LAG_ALLOWANCE_SECONDS)
+            _note_backlog(standing, backlog, lag_limit_seconds(waits))
 
 
 def _note_backlog(standing: Standing, backlog: Backlog, limit_seconds: float) -> None:

@@ -31,7 +31,7 @@ def _note_scan(standing: Standing, progress: scan.Progress) -> None:
 
 def _note_watcher(standing: Standing, beat: queue.Heartbeat | None) -> None:
     standing.measure("tsdb_watcher_heartbeat_age_seconds", beat.age_seconds if beat else math.inf)
-    if not beat or beat.age_seconds > queue.MAX_HEARTBEAT_AGE_SECONDS:
+    if not (beat and beat.is_fresh):
         silence = f"silent for {span(beat.age_seconds)}" if beat else "has never run"
         standing.note("watcher", silence, f"{COMMAND} tsdb watch")
     elif beat.trouble:

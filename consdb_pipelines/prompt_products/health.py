@@ -39,11 +39,15 @@ class Health:
         return self.is_late or self.has_backlog
 
 
+def lag_limit_seconds(waits: Waits) -> float:
+    return waits.otherwise + LAG_ALLOWANCE_SECONDS
+
+
 def examine(apdb: Apdb, ppdb: Ppdb, waits: Waits, run: Replicated) -> Health:
     backlog = survey(apdb, ppdb, waits, recount_seconds=0)
     return Health(
         run.lag_seconds,
-        waits.otherwise + LAG_ALLOWANCE_SECONDS,
+        lag_limit_seconds(waits),
         len(backlog.ready),
         len(backlog.too_young),
         quarantine.count(ppdb, quarantine.Selection()),

@@ -1,9 +1,12 @@
 """`demo` and `up`, with real servers and a real browser."""
 
+import json
+import os
 import re
 import shutil
 import signal
 import socket
+import subprocess
 from contextlib import suppress
 
 from playwright.sync_api import expect
@@ -92,9 +95,10 @@ def test_a_night_turns_green_in_the_demo_once_its_file_has_arrived(page, tmp_pat
         page.goto(re.search(r"the API are at (\S+)", demo.output())[1] + f"/nights/lsstcam/{day}")
         expect(page.locator(f'a[href^="{url}/"]').first).to_be_visible()
 
+        # Checked before the stop, since Dagster prints one if that interrupts a code server's start.
+        assert "Traceback" not in demo.output()
         assert demo.stop() == []
         assert demo.process.returncode == 0
-        assert "Traceback" not in demo.output()
 
 
 def test_up_backfills_nights_with_a_read_only_role_and_its_storage_in_postgres(
@@ -128,6 +132,9 @@ def test_up_starts_without_its_databases_and_leaves_nothing_even_when_killed(tmp
         up.wait_for_url()
         assert "ConsDB's schedule is stopped" in up.output()
         wait_for(lambda: "Waiting: cannot connect to database timeseriesopsdb" in up.output())
+        script = re.search(r"another shell: (.*)", up.output())[1] + " && consdb-pipelines status --json"
+        shown = subprocess.run(["sh", "-c", script], env={"PATH": os.defpath}, capture_output=True)
+        assert json.loads(shown.stdout)["domains"]["dagster"]["reachable"]
         assert up.stop(signal.SIGKILL) == []
 
 

@@ -9,7 +9,7 @@ import dagster as dg
 import pytest
 
 from consdb_pipelines.defs.build import build_definitions
-from consdb_pipelines.defs.instance import take_charge_of_instance
+from consdb_pipelines.defs.instance import fail_unfinished_runs, open_instance
 from consdb_pipelines.defs.kpf.assets import LIVE, NIGHT, REPROCESSED, REPROCESSING_POOL
 from consdb_pipelines.defs.kpf.jobs import LIVE_JOB, NIGHT_JOB, SCAN_JOB
 from consdb_pipelines.kpf import queue
@@ -207,9 +207,11 @@ def test_a_reprocessed_night_logs_its_recipes_and_fails_with_them(tsdb, defs, in
     assert journal(recipe_folder) == [f"main {DAY} saw None", f"drift {DAY} saw main"]
 
 
-def test_a_start_ends_the_runs_that_the_last_left_and_gives_reprocessing_one_slot(defs, instance):
+def test_opening_gives_reprocessing_one_slot_and_ends_runs_only_when_asked(defs, instance):
     left = start_run(defs, instance, LIVE_JOB)
     waiting = instance.create_run_for_job(defs.resolve_job_def(LIVE_JOB))
-    take_charge_of_instance().dispose()
+    open_instance().dispose()
+    assert not instance.get_run_by_id(left.run_id).is_finished
+    fail_unfinished_runs(instance)
     assert [instance.get_run_by_id(run.run_id).is_finished for run in (left, waiting)] == [True, False]
     assert instance.event_log_storage.get_concurrency_info(REPROCESSING_POOL).slot_count == 1

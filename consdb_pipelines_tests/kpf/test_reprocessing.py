@@ -134,17 +134,18 @@ def test_no_shell_reads_a_recipe_or_a_root(tmp_path, monkeypatch):
 
 def test_output_reaches_the_log_whole_as_text_and_without_passwords(tmp_path, monkeypatch):
     monkeypatch.setenv("TSDBPASS", "hunter2")
-    monkeypatch.setenv("DB_PASS", "swordfish")
+    for secret in ("DB_PASS", "LSST_DB_AUTH_CREDENTIALS", "AWS_SECRET_ACCESS_KEY", "CELERY_BROKER_URL"):
+        monkeypatch.setenv(secret, "swordfish")
     script = r"""
 import os
-print(os.environ["TSDBPASS"], os.environ.get("DB_PASS"), flush=True)
+print(os.environ["TSDBPASS"], "swordfish" in os.environ.values(), flush=True)
 os.write(2, b"\x1b[2J\xff\n")
 print(*range(50_000), sep="\n")
 """
     log = []
     recipes.run([sys.executable, "-c", script], tmp_path, log.append)
     assert "\n".join(log).splitlines() == [
-        "| *** None",
+        "| *** False",
         "| \\x1b[2J\ufffd",
         *(f"| {n}" for n in range(50_000)),
     ]

@@ -198,6 +198,8 @@ def test_dagsters_history_gives_the_last_check_and_what_has_stopped(server, data
         assert list(remedies) == ["daemon", "consdb_night", "a_sensor", "latiss"]
         assert metrics["last_check_timestamp_seconds", "latiss"] == 0
 
+        assert execute("consdb_night", instance, **options | {"partition_key": "20250101"}).success
+        assert "consdb_night" in look("dagster")[1], "another night's success hides the failure"
         assert execute("consdb_night", instance, **options).success
         record_tick(instance, TickStatus.SKIPPED)
         instance.add_daemon_heartbeat(DaemonHeartbeat(time.time() - 40, "SCHEDULER", "one"))
@@ -205,6 +207,9 @@ def test_dagsters_history_gives_the_last_check_and_what_has_stopped(server, data
     assert (remedies, metrics["dagster_daemon_heartbeat_age_seconds",]) == ({}, pytest.approx(50, abs=15))
     assert metrics["last_check_timestamp_seconds", "latiss"] == pytest.approx(time.time(), abs=120)
     assert is_recent(look("consdb")[0].last_success)
+    with postgres.connect(storage) as history:
+        history.execute("UPDATE event_logs SET timestamp = timestamp - interval '27 hours'")
+    assert list(look("dagster")[1]) == ["latiss"], "a check made during the night counts"
 
 
 def test_servers_that_are_silent_or_down_cost_one_wait_and_spare_the_others(database, tmp_path):

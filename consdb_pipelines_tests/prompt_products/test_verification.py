@@ -5,6 +5,7 @@ import time
 import pytest
 from lsst.dax.apdb import ApdbReplica
 
+from consdb_pipelines.cli.ppdb_output import print_verdicts
 from consdb_pipelines.prompt_products import pruning
 from consdb_pipelines.prompt_products.validity import objects_with_broken_intervals
 from consdb_pipelines_tests.support.observatory import NIGHT, chunk, mjd
@@ -166,6 +167,7 @@ def test_a_chunk_that_another_tool_deleted_is_not_called_proven(observatory):
     ApdbReplica.from_config(observatory.writer.getConfig()).deleteReplicaChunks([chunk(0)])
     [verdict] = observatory.verdicts(day_obs=NIGHT)
     assert (verdict.is_proven, verdict.summary) == (False, "deleted by another tool before it was verified")
+    assert not print_verdicts([verdict])
 
 
 @both_backends

@@ -9,7 +9,7 @@ from consdb_pipelines import postgres
 from consdb_pipelines.defs.common import text_table
 from consdb_pipelines.kpf import problems, queue
 from consdb_pipelines.kpf.ingestion import Outcome
-from consdb_pipelines.kpf.queue import MAX_HEARTBEAT_AGE_SECONDS, MAX_WAIT_SECONDS
+from consdb_pipelines.kpf.queue import MAX_WAIT_SECONDS
 from consdb_pipelines.wording import counted
 
 FILE_CHECKS = {
@@ -88,8 +88,7 @@ def unreachable_result(cause: Exception) -> dg.AssetCheckResult:
 
 def watcher_results(connection: postgres.Connection, backlog: queue.Backlog) -> list[dg.AssetCheckResult]:
     beat = queue.heartbeat(connection)
-    alive = beat is not None and beat.age_seconds <= MAX_HEARTBEAT_AGE_SECONDS
-    if beat and alive:
+    if beat and beat.is_fresh:
         state = f"The watcher {beat.trouble}." if beat.trouble else f"The watcher is {beat.mode}."
     else:
         silence = f"has been silent for {beat.age_seconds:,.0f} s" if beat else "has never run"
@@ -101,7 +100,9 @@ def watcher_results(connection: postgres.Connection, backlog: queue.Backlog) -> 
     advice = "" if draining else " Look for failed runs of kpf_live, or a file that never stops changing."
     return [
         dg.AssetCheckResult(
-            check_name="watcher_alive", passed=bool(beat and alive and not beat.trouble), description=state
+            check_name="watcher_alive",
+            passed=bool(beat and beat.is_fresh and not beat.trouble),
+            description=state,
         ),
         dg.AssetCheckResult(check_name="queue_draining", passed=draining, description=waiting + advice),
     ]

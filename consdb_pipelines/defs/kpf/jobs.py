@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 
-from consdb_pipelines.defs.common import is_active, running_if
+from consdb_pipelines.defs.common import is_active, running_if, sensing_if
 from consdb_pipelines.defs.kpf import checks
 from consdb_pipelines.defs.kpf.assets import LIVE, NIGHT, IngestConfig, live_observations, night_assets
 from consdb_pipelines.errors import CannotRunError
@@ -39,7 +39,7 @@ def definitions() -> dg.Definitions:
         run_tags={"dagster/priority": "-10"},
     )
     configured = settings.is_configured()
-    status = dg.DefaultSensorStatus.RUNNING if configured else dg.DefaultSensorStatus.STOPPED
+    status = sensing_if(configured)
     sensors = [
         dg.sensor(job=job, minimum_interval_seconds=TICK_SECONDS, default_status=status)(function)
         for job, function in ((live_job, kpf_file_events), (scan_job, kpf_periodic_scan))

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import dagster as dg
 
 from consdb_pipelines import settings
-from consdb_pipelines.defs.common import is_active, plain_failures, run_label
+from consdb_pipelines.defs.common import is_active, plain_failures, run_label, sensing_if
 from consdb_pipelines.defs.prompt_products import daily_update_checks
 from consdb_pipelines.defs.prompt_products.keys import (
     CATALOGUE_KEYS,
@@ -80,7 +80,7 @@ def definitions(partitions: dg.DailyPartitionsDefinition) -> dg.Definitions:
         job=job,
         minimum_interval_seconds=30,
         description="Runs a night when its drop is finished, changed, replicated or overdue.",
-        default_status=dg.DefaultSensorStatus.RUNNING if configured else dg.DefaultSensorStatus.STOPPED,
+        default_status=sensing_if(bool(configured)),
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         from consdb_pipelines.prompt_products.config import open_ppdb
