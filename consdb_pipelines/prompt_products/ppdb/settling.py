@@ -37,7 +37,7 @@ def settle(ppdb: Ppdb, *, source_is_live: bool) -> None:
             _settle_objects(ppdb, cells, source_is_live)
         else:
             keys = f"SELECT DISTINCT * FROM touched WHERE target_table = '{table.name}'"
-            row = f'SELECT ctid, * FROM "{table.name}" AS r WHERE {targets(table, "t")} OFFSET 0'
+            row = f'SELECT tableoid, ctid, * FROM "{table.name}" AS r WHERE {targets(table, "t")} OFFSET 0'
             _update(ppdb, table, f"({keys}) AS t, LATERAL ({row}) AS r", cells)
     ppdb.connection.execute("TRUNCATE touched")
 
@@ -67,7 +67,7 @@ def _versions(objects: str, *, whole_history: bool = False) -> str:
     of_object = f'FROM "DiaObject" WHERE "{OBJECT_ID}" = t.target_id'
     previous = f'SELECT "{START}" {of_object} AND "{START}" < t.since ORDER BY 1 DESC LIMIT 1'
     recent = "" if whole_history else f'AND "{START}" >= coalesce(({previous}), t.since)'
-    return f"({objects}) AS t, LATERAL (SELECT ctid, * {of_object} {recent} OFFSET 0) AS r"
+    return f"({objects}) AS t, LATERAL (SELECT tableoid, ctid, * {of_object} {recent} OFFSET 0) AS r"
 
 
 def _update(ppdb: Ppdb, table: DiaTable, rows: str, cells: Mapping[str, str]) -> None:
@@ -77,10 +77,11 @@ def _update(ppdb: Ppdb, table: DiaTable, rows: str, cells: Mapping[str, str]) ->
     )
     assignments = ", ".join(f'"{name}" = new_{n}' for n, name in enumerate(cells))
     changed = " OR ".join(f"old_{n} IS DISTINCT FROM new_{n}" for n in places)
+    # A ctid is unique only within one partition.
     ppdb.connection.execute(
         f"""
         UPDATE "{table.name}" AS stored SET {assignments}
-        FROM (SELECT r.ctid AS place, {pairs} FROM {rows} OFFSET 0) AS settled
-        WHERE ({changed}) AND stored.ctid = place
+        FROM (SELECT r.tableoid AS part, r.ctid AS place, {pairs} FROM {rows} OFFSET 0) AS settled
+        WHERE ({changed}) AND stored.ctid = place AND stored.tableoid = part
         """
     )
