@@ -51,8 +51,11 @@ def _observe(writer: Apdb, seed: int) -> list[Visit]:
         again = rng.sample(range(known), DETECTIONS // 2 if known else 0)
         new = range(known, known := known + DETECTIONS - len(again))
         forced = rng.sample(range(known), min(known, FORCED))
-        visits.append(survey.observe(DUSK + 1 + 600 * number / VISITS_PER_CHUNK, [*again, *new], forced))
-    return visits
+        visits.append(survey.visit(DUSK + 1 + 600 * number / VISITS_PER_CHUNK, [*again, *new], forced))
+    # Upstream moves a source only to an object beside it.
+    for frame in (visits[-1].objects, visits[-1].sources):
+        frame.loc[1000:, ["ra", "dec"]] = frame.loc[:999, ["ra", "dec"]].to_numpy()
+    return list(map(survey.store, visits))
 
 
 def _update(writer: Apdb, visits: list[Visit]) -> None:

@@ -57,7 +57,7 @@ def test_rows_that_follow_their_chunk_row_are_found_by_counting(observatory, mon
 
 
 @on(CASSANDRA)
-@pytest.mark.parametrize("survived", range(5))
+@pytest.mark.parametrize("survived", [0, 1, 6, 13, 16])
 def test_a_deletion_that_is_cut_short_is_finished_by_the_next(observatory, monkeypatch, survived):
     observatory.withdraw(0.2, observatory.observe(0.1, range(3)), 0)
     observatory.replicate()

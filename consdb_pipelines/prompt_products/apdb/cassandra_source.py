@@ -14,6 +14,7 @@ from consdb_pipelines.prompt_products.chunks import Chunk
 from consdb_pipelines.prompt_products.tables import DIA_TABLES, DiaTable
 
 _CHUNK, _SUB_CHUNK = "apdb_replica_chunk", "apdb_replica_subchunk"
+_READS_AT_ONCE = 4
 
 
 class CassandraApdb:
@@ -43,34 +44,30 @@ class CassandraApdb:
     def rows(self, chunk: Chunk, table: DiaTable, columns: Sequence[str]) -> Iterator[list[bytes]]:
         for stored in self._layouts(table):
             splitter = RowSplitter([stored.columns[name].cql_type for name in columns])
-            query = f"SELECT {', '.join(map(protect_name, columns))} FROM {self._partitions(stored, chunk)}"
-            for count, page in self.keyspace.undecoded_pages(query):
+            for count, page in self._pages(stored, chunk, columns):
                 yield splitter.split(count, page)
 
     def update_records(self, chunk: Chunk) -> Iterator[UpdateRecord]:
         if stored := self.keyspace.tables.get(UPDATES_TABLE):
             columns = "update_time_ns, update_order, update_unique_id, update_payload"
-            yield from map(
-                UpdateRecord._make,
-                self.keyspace.select(f"SELECT {columns} FROM {self._partitions(stored, chunk)}"),
-            )
+            for share in self._shares(stored, chunk):
+                query = f"SELECT {columns} FROM {full_name(stored)} WHERE {share}"
+                yield from map(UpdateRecord._make, self.keyspace.select(query))
 
     def count(self, chunk: Chunk) -> int:
         # Unlike count(*), a paged read of one column cannot time out on a large chunk.
-        queries = (
-            f"SELECT {_CHUNK} FROM {self._partitions(stored, chunk)}" for stored in self._data_tables()
+        return sum(
+            count for stored in self._data_tables() for count, _ in self._pages(stored, chunk, [_CHUNK])
         )
-        return sum(count for query in queries for count, _ in self.keyspace.undecoded_pages(query))
 
     def delete(self, chunk: Chunk, proven_until: datetime) -> bool:
         # A tombstone spares what is newer than itself.
         dated = f" USING TIMESTAMP {round(proven_until.timestamp() * 1e6)}"
         # The chunk's own row goes last, so that an interrupted deletion is found and finished.
-        targets = [self._partitions(stored, chunk, dated) for stored in self._data_tables()]
-        chunks = full_name(self.keyspace.tables[CHUNKS_TABLE])
-        targets.append(f"{chunks}{dated} WHERE partition = 0 AND {_CHUNK} = {chunk.id}")
-        for target in targets:
-            self.keyspace.execute(f"DELETE FROM {target}")
+        targets = [(stored, share) for stored in self._data_tables() for share in self._shares(stored, chunk)]
+        targets.append((self.keyspace.tables[CHUNKS_TABLE], f"partition = 0 AND {_CHUNK} = {chunk.id}"))
+        for stored, condition in targets:
+            self.keyspace.execute(f"DELETE FROM {full_name(stored)}{dated} WHERE {condition}")
         return all(remaining.id != chunk.id for remaining in self.chunks())
 
     def _layouts(self, table: DiaTable) -> list[Any]:
@@ -85,9 +82,15 @@ class CassandraApdb:
         updates = [self.keyspace.tables[UPDATES_TABLE]] if UPDATES_TABLE in self.keyspace.tables else []
         return [stored for table in DIA_TABLES for stored in self._layouts(table)] + updates
 
-    def _partitions(self, stored: Any, chunk: Chunk, options: str = "") -> str:
-        clause = f"{full_name(stored)}{options} WHERE {_CHUNK} = {chunk.id}"
-        if _SUB_CHUNK in stored.columns:
-            sub_chunks = range(self.keyspace.config.replica_sub_chunk_count)
-            clause += f" AND {_SUB_CHUNK} IN ({', '.join(map(str, sub_chunks))})"
-        return clause
+    def _pages(self, stored: Any, chunk: Chunk, columns: Sequence[str]) -> Iterator[tuple[int, bytes]]:
+        select = f"SELECT {', '.join(map(protect_name, columns))} FROM {full_name(stored)} WHERE "
+        return self.keyspace.undecoded_pages(*(select + share for share in self._shares(stored, chunk)))
+
+    def _shares(self, stored: Any, chunk: Chunk) -> list[str]:
+        """Conditions that divide a chunk's partitions, since one query reads them one after another."""
+        of_chunk = f"{_CHUNK} = {chunk.id}"
+        if _SUB_CHUNK not in stored.columns:
+            return [of_chunk]
+        numbers = list(map(str, range(self.keyspace.config.replica_sub_chunk_count)))
+        shares = filter(None, (numbers[first::_READS_AT_ONCE] for first in range(_READS_AT_ONCE)))
+        return [f"{of_chunk} AND {_SUB_CHUNK} IN ({', '.join(share)})" for share in shares]

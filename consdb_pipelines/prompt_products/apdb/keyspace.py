@@ -1,6 +1,7 @@
 """An APDB's Cassandra keyspace. Every request is at QUORUM, and every read is paged."""
 
 import logging
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -75,8 +76,8 @@ class Keyspace:
     def select(self, query: str) -> Iterator[Any]:
         return _paged(self._session, query)
 
-    def undecoded_pages(self, query: str) -> Iterator[tuple[int, bytes]]:
-        return _paged(self._undecoded, query)
+    def undecoded_pages(self, *queries: str) -> Iterator[tuple[int, bytes]]:
+        return _paged(self._undecoded, *queries)
 
     def execute(self, statement: str) -> None:
         self._session.execute(_simple(statement), execution_profile="write")
@@ -103,16 +104,18 @@ class Keyspace:
         return prepared
 
 
-def _paged(session: Session, query: str) -> Iterator[Any]:
-    """The server prepares the next page while the caller uses this one."""
+def _paged(session: Session, *queries: str) -> Iterator[Any]:
+    """The queries take turns. The servers prepare the next page of each while the caller uses this one."""
 
-    def request(position: bytes | None) -> Any:
-        return session.execute_async(_simple(query), paging_state=position, execution_profile="read_tuples")
+    def request(query: str, position: bytes | None = None) -> tuple[str, Any]:
+        statement = _simple(query)
+        return query, session.execute_async(statement, paging_state=position, execution_profile="read_tuples")
 
-    pending = request(None)
+    pending = deque(map(request, queries))
     while pending:
-        page = pending.result()
-        pending = request(page.paging_state) if page.has_more_pages else None
+        query, future = pending.popleft()
+        if (page := future.result()).has_more_pages:
+            pending.append(request(query, page.paging_state))
         yield from page.current_rows
 
 
