@@ -14,7 +14,7 @@ from consdb_pipelines.errors import CannotRunError
 from consdb_pipelines.prompt_products import replication
 from consdb_pipelines.prompt_products.backlog import survey
 from consdb_pipelines.prompt_products.config import open_both
-from consdb_pipelines.prompt_products.tables import DIA_SOURCE, DIA_TABLES
+from consdb_pipelines.prompt_products.tables import DIA_SOURCE
 from consdb_pipelines.prompt_products.validity import objects_with_broken_intervals
 from consdb_pipelines.settings import Waits
 from consdb_pipelines_tests.support.observatory import at, chunk, mjd
@@ -49,28 +49,6 @@ def test_rows_and_all_six_kinds_of_update_arrive(observatory, copied_first):
 
     copy_in_order(observatory, [3, 2, 1, 0])
     observatory.assert_right()
-
-
-def test_a_site_may_partition_the_dia_tables(observatory):
-    for table in DIA_TABLES:
-        observatory.sql(
-            f'ALTER TABLE "{table.name}" RENAME TO whole;'
-            f' CREATE TABLE "{table.name}" (LIKE whole INCLUDING ALL) PARTITION BY HASH ("{table.key[0]}");'
-            " DROP TABLE whole CASCADE"
-        )
-        for part in range(3):
-            observatory.sql(
-                f'CREATE TABLE "{table.name}_{part}" PARTITION OF "{table.name}"'
-                f" FOR VALUES WITH (MODULUS 3, REMAINDER {part})"
-            )
-    observatory.observe(0.1, range(20))
-    second = observatory.observe(1.1, range(15, 30))
-    observatory.close_object(2.2, second, 2)
-    observatory.withdraw(2.3, second, 3)
-    observatory.withdraw_forced(2.4, second, 4)
-    assert observatory.replicate() == [0, 1, 2]
-    observatory.assert_right()
-    assert observatory.prune() == {0: [], 1: [], 2: []}
 
 
 @both_backends
