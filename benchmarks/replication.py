@@ -86,6 +86,7 @@ def _compare(
     report_cost("  against a bare COPY of the same bytes from memory, with no validity", elapsed, writing)
     print(f"  reading alone: {reading * 1000:,.0f} ms", flush=True)
 
+    _let_the_night_pass(ours)
     _update(writer, visits)
     baseline = float(run(command, login))
     elapsed, rows = replicate_timed()
@@ -97,6 +98,13 @@ def _compare(
     assert all(verdict.is_proven for verdict in verdicts)
     rate = sum(verdict.rows for verdict in verdicts) / (time.perf_counter() - start)
     print(f"  the two PPDBs are identical; verification compares {rate:,.0f} rows a second", flush=True)
+
+
+def _let_the_night_pass(database: Database) -> None:
+    """Updates come by day. Until then each tick counts a fresh Cassandra chunk again, for late rows."""
+    print(f"  the next tick, with nothing to copy: {replicate_timed()[0] * 1000:,.0f} ms", flush=True)
+    with postgres.connect(database) as connection:
+        connection.execute("UPDATE ppdb.pipelines_ledger SET read_at = read_at - interval '12 hours'")
 
 
 def _time_the_parts() -> tuple[float, float]:
