@@ -94,9 +94,10 @@ def _read_manifest(path: Path) -> tuple[int, dict[str, int]]:
         raise RefusedDropError(f"{MANIFEST}: is over the limit of {MAX_MANIFEST_BYTES:,} bytes")
     try:
         match json.loads(path.read_bytes()):
-            case {"day_obs": int() | str() as night, "rows": dict() as rows} if all(
-                type(count) is int and count >= 0 for count in rows.values()
-            ):
+            case {"day_obs": int() | str() as night, "rows": dict() as rows}:
+                for name, count in rows.items():
+                    if type(count) is not int or count < 0:
+                        raise UsageError(f"the rows of {name} are {count!r:.60}, not a count in plain digits")
                 return day_obs.parse(str(night)), rows
     except UsageError as error:
         raise RefusedDropError(f"{MANIFEST}: {error}") from None

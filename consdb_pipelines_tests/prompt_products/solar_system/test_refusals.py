@@ -91,6 +91,10 @@ def test_each_unfinished_delivery_is_named(drops, good):
         ("manifest.json: truncated", lambda d: cut(d / "manifest.json")),
         ("manifest.json: is over the limit", lambda d: rewrite_manifest(d, padding="x" * 70_000)),
         ("manifest.json: must be like", lambda d: rewrite_manifest(d, rows=["SSObject.parquet"])),
+        (
+            "manifest.json: the rows of SSSource.parquet are '2', not a count",
+            lambda d: rewrite_manifest(d, rows=rows | {"SSSource.parquet": "2"}),
+        ),
         ("manifest.json: ", lambda d: rewrite_manifest(d, day_obs=20260230)),
         ("SSSource.parquet: is in the manifest, but is missing", lambda d: (d / "SSSource.parquet").unlink()),
         ("SSSource.csv: is not in the manifest", lambda d: (d / "SSSource.csv").touch()),
