@@ -8,16 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks.measuring import COMMAND
+from benchmarks.measuring import COMMAND, run
 from consdb_pipelines.local import cassandra_server
 from consdb_pipelines.processes import free_port
 from consdb_pipelines.prompt_products.chunks import tai_now
-from consdb_pipelines.prompt_products.config import open_apdb, open_both
-from consdb_pipelines.prompt_products.replication import replicate
-from consdb_pipelines.settings import Waits
+from consdb_pipelines.prompt_products.config import open_apdb
 from drills.site import Site
 
-WRITERS, VISITS = 189, 4
+WRITERS, VISITS, TRIES = 189, 4, 10
 
 
 def nodes_down(directory: Path, seed: int) -> Iterator[str]:
@@ -66,6 +64,8 @@ def crowd(directory: Path, seed: int) -> Iterator[str]:
         Site(directory, seed, cassandra=(port, 1)) as site,
     ):
         site.start()
+        # lsst-dax-apdb connects at its first write, which is not safe from many threads at once.
+        site.wait_for(lambda: site.survey.sources, "a first visit")
         boundary, survey = (tai_now().timestamp() // 600 - 1) * 600, site.survey.survey
         work = [
             [
@@ -74,20 +74,23 @@ def crowd(directory: Path, seed: int) -> Iterator[str]:
             ]
             for writer in range(WRITERS)
         ]
-        together, copies = threading.Barrier(WRITERS), 0
+        together, copies = threading.Barrier(WRITERS), set()
+        readings = f"SELECT chunk, read_at FROM ppdb.pipelines_ledger WHERE chunk <= {boundary}", "ppdb"
 
         def write(visits: list) -> None:
             together.wait()
             for visit in visits:
-                survey.store(visit)
+                assert any(site.survey.try_to_store(visit) for _ in range(TRIES)), "a writer gave up"
 
-        with ThreadPoolExecutor(WRITERS) as pool, open_both() as (apdb, ppdb):
+        with ThreadPoolExecutor(WRITERS) as pool:
             writers = [pool.submit(write, visits) for visits in work]
             while not all(writer.done() for writer in writers):
-                copies += len(replicate(apdb, ppdb, Waits(0, 0)).chunks)
-                site.carry_on(0.1)
+                # In a process of its own, since the writers leave a thread no time.
+                run([COMMAND, "ppdb", "replicate"], {})
+                copies.update(site.query(*readings))
         for writer, visits in zip(writers, work, strict=True):
             writer.result()
             for visit in visits:
                 site.survey.note(visit)
-        yield f"{WRITERS} writers cross a chunk boundary during {copies} copies of a chunk: {site.settle()}"
+        assert len(copies) > 2, "no chunk was copied again while it was being written"
+        yield f"{WRITERS} writers cross a boundary while its chunks get {len(copies)} copies: {site.settle()}"

@@ -77,12 +77,17 @@ class SurveyWriter:
     def write(self) -> None:
         detected = self._rng.sample(range(5000), 300)
         self._pending = self._pending or self.survey.visit(tai_now().timestamp(), detected)
+        if self.try_to_store(self._pending):
+            self.note(self._pending)
+            self._pending = None
+
+    def try_to_store(self, visit: Visit) -> bool:
+        """A failed try may leave part of the visit behind, and the next stores that part again."""
         try:
-            self.survey.store(self._pending)
+            self.survey.store(visit)
         except (DriverException, RequestExecutionException, NoHostAvailable):
-            return
-        self.note(self._pending)
-        self._pending = None
+            return False
+        return True
 
     def note(self, visit: Visit) -> None:
         for object_id in visit.objects["diaObjectId"].tolist():
