@@ -128,7 +128,11 @@ def test_two_workers_of_which_one_is_killed_give_one_machines_result(server, tmp
     with postgres.connect(server) as admin:
         admin.execute(f"CREATE ROLE dagster SUPERUSER LOGIN PASSWORD '{PASSWORD}'")
     monkeypatch.setenv("PATH", f"{conda.provide('redis-server', '8')}:{os.environ['PATH']}")
-    addresses = {"storage:5432": f"{LOOPBACK}:{server.port}", "broker": LOOPBACK, "code": LOOPBACK}
+    addresses = {
+        "storage:5432": f"{LOOPBACK}:{server.port}",
+        "redis://broker": f"redis://{LOOPBACK}",
+        "code": LOOPBACK,
+    }
     with (
         postgres.connect(postgres_server.ensure_database(server, "dagster")) as history,
         postgres.connect(shared) as destination,

@@ -18,6 +18,8 @@ def test_the_manuals_workspace_entry_runs_a_night(server, tmp_path):
     with Machine(tmp_path, {}) as machine:
         (machine.home("site") / "workspace.yaml").write_text(workspace)
         (machine.home("site") / "dagster.yaml").write_text("telemetry: {enabled: false}")
+        # Two processes that both find no storage would both create it.
+        assert machine.run("site", ["dagster", "instance", "info"], variables).returncode == 0
         machine.start("site", ["dagster-daemon", "run"], variables)
         tags = f'{{"dagster/partition": "{FIRST_NIGHT}"}}'
         launch = machine.run(
