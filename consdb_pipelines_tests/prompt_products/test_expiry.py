@@ -14,7 +14,7 @@ from consdb_pipelines_tests.support.observatory import AT_ONCE, DUSK, at
 from consdb_pipelines_tests.support.prompt_fixtures import CASSANDRA, SINGLE_TABLES, SQL, on
 
 FIELD = Box.fromDegrees(149.99, -30.01, 150.02, -29.99)
-WINDOW_DAYS = 5
+WINDOW_DAYS, PERIOD_DAYS, CHUNKS_A_DAY = 5, 30, 144
 
 
 def days_ago(days):
@@ -76,11 +76,14 @@ def test_whole_periods_go_and_future_ones_are_made_even_after_a_crash(
     observatory, cassandra_port, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("APDB_CONFIG", str(config := tmp_path / "periods.yaml"))
-    span = (at(days_ago(95)).unix_tai, time.time() + 60)
+    # One visit in each of the last three periods before the window, whatever the date.
+    now = days_ago(0)
+    moments = [now - (WINDOW_DAYS + periods * PERIOD_DAYS) * CHUNKS_A_DAY for periods in (3, 2, 1)]
+    span = (at(moments[0]).unix_tai, at(now).unix_tai)
     observatory.reopen(prompt_databases.create_cassandra_apdb(config, cassandra_port, "periods", span))
     monkeypatch.setattr(cassandra_expiry, "DAYS_AHEAD", 61)
     with pytest.warns(UserWarning, match="last temporal partition"):
-        visits = [observatory.observe(days_ago(days), range(2)) for days in (95, 65, 35.1, 0)]
+        visits = [observatory.observe(moment, range(2)) for moment in (*moments, now)]
     observatory.replicate(AT_ONCE)
     observatory.sql('DELETE FROM "DiaSource" WHERE "diaSourceId" = %s', visits[1].source_id(0).diaSourceId)
     tables = set(observatory.apdb.keyspace.tables)
