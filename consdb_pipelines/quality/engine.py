@@ -5,14 +5,18 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-import great_expectations as gx
 import pandas as pd
-from great_expectations.data_context.types import base as gx_config
-from great_expectations.exceptions.exceptions import GreatExpectationsError
-from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
+from consdb_pipelines.quality.deferred_imports import deferring
 from consdb_pipelines.quality.expectations import Expectation, SuiteError
 from consdb_pipelines.wording import one_line
+
+# These two take 85 MB, and serve only expectations about distributions.
+with deferring("altair", "scipy.stats"):
+    import great_expectations as gx
+    from great_expectations.data_context.types import base as gx_config
+    from great_expectations.exceptions.exceptions import GreatExpectationsError
+    from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
 # Fifty visits' detectors. The count of failing rows is always exact.
 MAX_LISTED_ROWS = 10_000

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -129,3 +131,20 @@ def test_a_file_gives_all_of_its_expectations_or_a_cause(tmp_path, entries):
         assert "expectation" in str(error)
     else:
         assert [expectation.type for expectation in suite] == [entry["type"] for entry in entries]
+
+
+def test_the_librarys_statistics_are_loaded_only_by_an_expectation_that_needs_them():
+    script = """
+import sys
+import pandas as pd
+from consdb_pipelines.quality import checks, engine, expectations
+
+print("altair" in sys.modules, "scipy.stats" in sys.modules)
+halves = {"values": ["g", "r"], "weights": [0.5, 0.5]}
+evenly = {"column": "band", "partition_object": halves, "threshold": 0.01}
+suite = [expectations.Expectation(checks.SITE, "", "expect_column_kl_divergence_to_be_less_than", evenly)]
+[failure] = engine.failures(pd.DataFrame({"band": list("gggr")}), suite)
+print(round(failure.observed, 4), "scipy.stats" in sys.modules)
+"""
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert printed.stdout.split() == ["False", "False", "0.1308", "True"]
