@@ -109,7 +109,7 @@ class _Night:
         rows = self.rows(EXPOSURE)
         frame = rows.read(examination.connection, ["img_type"], {"zero_point": zero_point})
         science = frame[frame["img_type"].str.strip().str.lower() == "science"]
-        examination.apply(science, rows.keys, [present(ZERO_POINT, "zero_point", "no zero_point_median")])
+        examination.apply([science], rows.keys, [present(ZERO_POINT, "zero_point", "no zero_point_median")])
 
     def _examine(
         self,
@@ -140,8 +140,7 @@ class _Night:
             suite.append(replace(absent(check, "infinite", "a value is infinite"), itemise=by_column))
         suite += others
         stored = [each.kwargs["column"] for each in suite if each.kwargs["column"] not in derived]
-        frame = rows.read(examination.connection, stored, derived)
-        examination.apply(frame, rows.keys, suite)
+        examination.apply(rows.batches(examination.connection, stored, derived), rows.keys, suite)
 
     def _measurements(self, spec: TableSpec) -> dict[str, postgres.Column]:
         keys = (spec.id_column, *spec.natural_key)

@@ -18,9 +18,6 @@ with deferring("altair", "scipy.stats"):
     from great_expectations.exceptions.exceptions import GreatExpectationsError
     from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
-# Fifty visits' detectors. The count of failing rows is always exact.
-MAX_LISTED_ROWS = 10_000
-
 
 @dataclass(frozen=True)
 class Failure:
@@ -31,7 +28,7 @@ class Failure:
     error: str | None = None  # why it could not be evaluated
 
 
-def failures(frame: pd.DataFrame, expectations: Sequence[Expectation]) -> list[Failure]:
+def failures(frame: pd.DataFrame, expectations: Sequence[Expectation], max_listed: int) -> list[Failure]:
     """In the order of the expectations."""
     found, suite = {}, []
     for number, expectation in enumerate(expectations):
@@ -46,7 +43,7 @@ def failures(frame: pd.DataFrame, expectations: Sequence[Expectation]) -> list[F
     try:
         results = batch.validate(
             gx.ExpectationSuite("night", suite),
-            result_format={"result_format": "SUMMARY", "partial_unexpected_count": MAX_LISTED_ROWS},
+            result_format={"result_format": "SUMMARY", "partial_unexpected_count": max_listed},
         )
     except GreatExpectationsError as error:
         raise SuiteError(one_line(error)) from error

@@ -1,7 +1,7 @@
-"""A night's rows as a data frame."""
+"""A night's rows as data frames."""
 
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import pandas as pd
@@ -18,6 +18,7 @@ _ARROW_TYPES |= dict.fromkeys(("float4", "float8", "numeric"), pa.float64())
 # Without these, a column with a NULL would become floats, which cannot hold an id.
 _PANDAS_TYPES = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 _ENDS_OF_TIME = {"-infinity": "0001-01-01", "infinity": "9999-12-31"}
+BATCH_ROWS = 25_000
 
 Derived = Mapping[str, sql.Composable]
 
@@ -34,13 +35,18 @@ class Rows:
     def read(
         self, connection: postgres.Connection, names: Iterable[str], derived: Derived | None = None
     ) -> pd.DataFrame:
-        """The keys, the named columns, and further ones that are SQL on the row `r`."""
+        return pd.concat(self.batches(connection, names, derived), ignore_index=True)
+
+    def batches(
+        self, connection: postgres.Connection, names: Iterable[str], derived: Derived | None = None
+    ) -> Iterator[pd.DataFrame]:
+        """The keys, the named columns, and further ones that are SQL on the row `r`. There is always one."""
         cells: list[sql.Composable] = [sql.Identifier(name) for name in dict.fromkeys([*self.keys, *names])]
         cells += [
             sql.SQL("{} AS {}").format(cell, sql.Identifier(name)) for name, cell in (derived or {}).items()
         ]
         query = sql.SQL("SELECT {} FROM ({}) AS r").format(sql.SQL(", ").join(cells), self.query)
-        return read_frame(connection, query)
+        return _read_batches(connection, query)
 
 
 def filled(name: str, column_type: str) -> sql.Composed:
@@ -50,27 +56,35 @@ def filled(name: str, column_type: str) -> sql.Composed:
     return sql.SQL(test).format(sql.Identifier(name), blank)
 
 
-def read_frame(connection: postgres.Connection, query: sql.Composable) -> pd.DataFrame:
+def _read_batches(connection: postgres.Connection, query: sql.Composable) -> Iterator[pd.DataFrame]:
     """By way of CSV, since a Python object for each cell would cost many times the time and memory."""
-    with postgres.quick_reads(connection), tempfile.TemporaryFile() as spool:
-        connection.execute("SET LOCAL DateStyle = ISO; SET LOCAL TimeZone = UTC")
-        cursor = connection.execute(sql.SQL("SELECT * FROM ({}) AS q LIMIT 0").format(query))
-        types = {column.name: column.type_display.partition("(")[0] for column in cursor.description or ()}
-        spool.writelines(map(b"".join, copied_pages(connection, query, "FORMAT csv, HEADER")))
+    with tempfile.TemporaryFile() as spool:
+        with postgres.quick_reads(connection):
+            connection.execute("SET LOCAL DateStyle = ISO; SET LOCAL TimeZone = UTC")
+            cursor = connection.execute(sql.SQL("SELECT * FROM ({}) AS q LIMIT 0").format(query))
+            types = {each.name: each.type_display.partition("(")[0] for each in cursor.description or ()}
+            pages = copied_pages(connection, query, "FORMAT csv", BATCH_ROWS)
+            sizes = [sum(map(spool.write, page)) for page in pages]
         spool.seek(0)
-        table = csv.read_csv(
-            spool,
-            csv.ReadOptions(use_threads=False),
-            csv.ParseOptions(newlines_in_values=True),
-            csv.ConvertOptions(
-                column_types={name: _ARROW_TYPES.get(kind, pa.string()) for name, kind in types.items()},
-                null_values=[""],
-                true_values=["t"],
-                false_values=["f"],
-                strings_can_be_null=True,
-                quoted_strings_can_be_null=False,
-            ),
-        )
+        for size in sizes or [0]:
+            # An empty line gives a table of no rows its columns.
+            yield _to_frame(spool.read(size) or b"\n", types)
+
+
+def _to_frame(text: bytes, types: Mapping[str, str]) -> pd.DataFrame:
+    table = csv.read_csv(
+        pa.BufferReader(text),
+        csv.ReadOptions(use_threads=False, column_names=list(types)),
+        csv.ParseOptions(newlines_in_values=True),
+        csv.ConvertOptions(
+            column_types={name: _ARROW_TYPES.get(kind, pa.string()) for name, kind in types.items()},
+            null_values=[""],
+            true_values=["t"],
+            false_values=["f"],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=False,
+        ),
+    )
     frame = table.to_pandas(types_mapper=_PANDAS_TYPES.get, split_blocks=True, self_destruct=True)
     pa.default_memory_pool().release_unused()
     for name in (name for name, kind in types.items() if kind.startswith("timestamp")):

@@ -76,7 +76,7 @@ def _examine_sensors(examination: Examination, night: _Night) -> None:
             )
 
     expectation = replace(among(SENSORS, "dead_readings", [0], "the sensor is dead"), itemise=itemise)
-    examination.apply(sensors[~is_known], ["name"], [expectation])
+    examination.apply([sensors[~is_known]], ["name"], [expectation])
     verdict = examination.verdicts[SENSORS]
     verdict.rows = len(readings)
     for name, count in sensors[is_known].itertuples(index=False):
@@ -103,4 +103,4 @@ def _examine_versions(examination: Examination, night: _Night) -> None:
     frame = night.rows(BASE).read(examination.connection, [], tags)
     usual = pd.concat([frame[tag] for tag in tags]).mode().tolist()[-1:]
     problem = f"is not {''.join(usual)}, the night's commonest release"
-    examination.apply(frame, [KEY], [among(VERSIONS, tag, usual, f"{tag} {problem}", tag) for tag in tags])
+    examination.apply([frame], [KEY], [among(VERSIONS, tag, usual, f"{tag} {problem}", tag) for tag in tags])

@@ -59,7 +59,7 @@ def examine(examination: Examination, datecode: int) -> None:
         keywords = [row for spec in specs for row in _judge(connection, spec, nights[-1][0], datecode)]
     frame = pd.DataFrame(keywords, columns=["table", "keyword", "is_filled", "obs_ids"])
     expectation = replace(among(KEYWORDS, "is_filled", [True], "the keyword has vanished"), itemise=_itemise)
-    examination.apply(frame, ["keyword"], [expectation])
+    examination.apply([frame], ["keyword"], [expectation])
     verdict.rows = nights[0][1]
     verdict.notes.append(
         f"Expected {counted(len(frame), 'keyword')}, going by {counted(len(nights) - 1, 'earlier night')}."

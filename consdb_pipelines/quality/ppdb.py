@@ -53,7 +53,7 @@ def examine(ppdb: Ppdb, night: int) -> Verdicts:
                 more, more_derived = _source_suite(rows, found, night)
                 suite, derived = suite + more, derived | more_derived
             stored = [each.kwargs["column"] for each in suite if each.kwargs["column"] not in derived]
-            examination.apply(rows.read(ppdb.connection, stored, derived), rows.keys, suite)
+            examination.apply(rows.batches(ppdb.connection, stored, derived), rows.keys, suite)
     if not any(verdict.rows or verdict.findings for verdict in examination.verdicts.values()):
         return {}
     examination.apply_site_suites("ppdb", _TABLES, lambda name: found.of(_TABLES[name]))

@@ -8,7 +8,7 @@ from consdb_pipelines.consdb.instruments import LATISS, LSSTCAM
 from consdb_pipelines.consdb.ranges import format_ranges
 from consdb_pipelines.consdb.tables import CCDVISIT1_QUICKLOOK, VISIT1_QUICKLOOK
 from consdb_pipelines.local.simulated_night import SimulatedNight
-from consdb_pipelines.quality import checks, engine
+from consdb_pipelines.quality import checks, examination, frames
 from consdb_pipelines.quality.consdb import examine
 from consdb_pipelines.quality.gaps import seq_num_gaps
 from consdb_pipelines.quality.limits import limits, meanings
@@ -95,7 +95,8 @@ def test_an_exposure_across_the_rollover_is_good_and_one_after_it_is_not(connect
 
 
 def test_the_count_is_exact_when_the_keys_are_too_many_to_list(connection, monkeypatch):
-    monkeypatch.setattr(engine, "MAX_LISTED_ROWS", 300)
+    monkeypatch.setattr(examination, "MAX_LISTED_ROWS", 300)
+    monkeypatch.setattr(frames, "BATCH_ROWS", 170)
     insert(connection, "exposure", [exposure(seq_num, humidity=-1) for seq_num in range(1, 501)])
     [(*_, rows, keys)] = findings(examine(connection, LSSTCAM, DAY))
     assert (rows, keys) == (500, "seq_num 1-300 and 200 more")

@@ -143,7 +143,7 @@ print("altair" in sys.modules, "scipy.stats" in sys.modules)
 halves = {"values": ["g", "r"], "weights": [0.5, 0.5]}
 evenly = {"column": "band", "partition_object": halves, "threshold": 0.01}
 suite = [expectations.Expectation(checks.SITE, "", "expect_column_kl_divergence_to_be_less_than", evenly)]
-[failure] = engine.failures(pd.DataFrame({"band": list("gggr")}), suite)
+[failure] = engine.failures(pd.DataFrame({"band": list("gggr")}), suite, 1)
 print(round(failure.observed, 4), "scipy.stats" in sys.modules)
 """
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
