@@ -122,7 +122,8 @@ _CELLS = {
     "bigint": st.binary(min_size=8, max_size=8),
     "float": st.sampled_from([b"\xff" * 4, b"\0\0\0\4", b"\n" * 4]),
     "boolean": st.sampled_from([b"\0", b"\1"]),
-    "text": st.text(st.characters(codec="utf8", min_codepoint=1)).map(str.encode),
+    "text": st.text(st.characters(codec="utf8", min_codepoint=1)).map(str.encode)
+    | st.integers(60, 300).map(lambda size: b"x" * size),
 }
 
 

@@ -23,6 +23,8 @@ POSTGRES_TYPES = {
     "text": "text",
 }
 _WIDTHS = {"bigint": 8, "int": 4, "smallint": 2, "double": 8, "float": 4, "boolean": 1}
+_CELL = rb"(?:\0\0\0%s|\xff\xff\xff\xff)"
+_SHORT_TEXT = _CELL % (b"(?:%s)" % b"|".join(rb"\x%02x[^\0]{%d}+" % (size, size) for size in range(64)))
 
 
 class _UndecodedResult(ResultMessage):  # type: ignore[misc]
@@ -44,11 +46,18 @@ class RowSplitter:
         """Text columns must come last."""
         self._texts = cql_types.count("text")
         widths = [_WIDTHS[kind] for kind in cql_types[: len(cql_types) - self._texts]]
-        cells = (rb"(?>\x00\x00\x00\x%02x.{%d}|\xff\xff\xff\xff)" % (width, width) for width in widths)
-        self._fixed_cells = re.compile(b"".join(cells), re.DOTALL).match
+        fixed = b"".join(_CELL % (rb"\x%02x.{%d}+" % (width, width)) for width in widths)
+        self._fixed_cells = re.compile(fixed, re.DOTALL).match
+        self._usual_rows = re.compile(fixed + _SHORT_TEXT * self._texts, re.DOTALL).findall
         self._cell_count = len(cql_types).to_bytes(2)
 
     def split(self, count: int, page: bytes) -> list[bytes]:
+        # Matches that leave no byte out can only be the page's rows.
+        if sum(map(len, rows := self._usual_rows(page))) == len(page):
+            return [self._cell_count + row for row in rows]
+        return self._split_text_by_text(count, page)
+
+    def _split_text_by_text(self, count: int, page: bytes) -> list[bytes]:
         rows, start = [], 0
         for _ in range(count):
             if not (fixed := self._fixed_cells(page, start)):

@@ -15,14 +15,14 @@ from consdb_pipelines.prompt_products.tables import (
     DiaTable,
 )
 
-_TOUCHED_OBJECTS = (
-    "SELECT target_id, min(since) AS since FROM touched WHERE target_table = 'DiaObject' GROUP BY 1"
-)
-_RECOUNTED_OBJECTS = f"""
-SELECT * FROM ({_TOUCHED_OBJECTS}) AS t WHERE (
+_LIST_OBJECTS = """
+DROP TABLE IF EXISTS pg_temp.touched_objects;
+CREATE TEMP TABLE touched_objects ON COMMIT DROP AS
+SELECT target_id, min(since) AS since, (
     SELECT true FROM pipelines_updates AS u
     WHERE u.target_id = t.target_id AND u.target_table = 'DiaObject' AND new_count IS NOT NULL LIMIT 1
-)
+) AS is_recounted
+FROM touched AS t WHERE target_table = 'DiaObject' GROUP BY 1 ORDER BY 1
 """
 
 
@@ -43,10 +43,7 @@ def settle(ppdb: Ppdb, *, source_is_live: bool) -> None:
 
 
 def _settle_objects(ppdb: Ppdb, cells: Mapping[str, str], source_is_live: bool) -> None:
-    # An earlier end that is already stored may come from a record that upstream's tool applied and deleted.
-    end = f'least({cells[END]}, CASE WHEN r."{END}" >= r."{START}" THEN r."{END}" END)'
-    _update(ppdb, DIA_OBJECT, _versions(_TOUCHED_OBJECTS), {END: end})
-
+    ppdb.connection.execute(_LIST_OBJECTS)
     # A count goes back to its original if the version that a record was really for arrives late.
     # A SQL APDB has lost the originals of all earlier versions too, and verification needs them.
     later_counts = records_for(DIA_OBJECT, f'new_count IS NOT NULL AND applies_at >= r."{START}"')
@@ -54,20 +51,23 @@ def _settle_objects(ppdb: Ppdb, cells: Mapping[str, str], source_is_live: bool) 
         f"""
         INSERT INTO pipelines_original_counts
         SELECT r."{OBJECT_ID}", r."{START}", r."{COUNT}"
-        FROM {_versions(_RECOUNTED_OBJECTS, whole_history=source_is_live)}
-        WHERE (SELECT true {later_counts} LIMIT 1)
+        FROM {_versions(whole_history=source_is_live)}
+        WHERE is_recounted AND (SELECT true {later_counts} LIMIT 1)
         ON CONFLICT DO NOTHING
         """
     )
-    _update(ppdb, DIA_OBJECT, _versions(_RECOUNTED_OBJECTS), {COUNT: cells[COUNT]})
+    # An earlier end that is already stored may come from a record that upstream's tool applied and deleted.
+    end = f'least({cells[END]}, CASE WHEN r."{END}" >= r."{START}" THEN r."{END}" END)'
+    count = f'CASE WHEN is_recounted THEN {cells[COUNT]} ELSE r."{COUNT}" END'
+    _update(ppdb, DIA_OBJECT, _versions(), {END: end, COUNT: count})
 
 
-def _versions(objects: str, *, whole_history: bool = False) -> str:
+def _versions(*, whole_history: bool = False) -> str:
     """Each object's versions as `r`, from the last one before `since`, so that history costs nothing."""
     of_object = f'FROM "DiaObject" WHERE "{OBJECT_ID}" = t.target_id'
     previous = f'SELECT "{START}" {of_object} AND "{START}" < t.since ORDER BY 1 DESC LIMIT 1'
     recent = "" if whole_history else f'AND "{START}" >= coalesce(({previous}), t.since)'
-    return f"({objects}) AS t, LATERAL (SELECT tableoid, ctid, * {of_object} {recent} OFFSET 0) AS r"
+    return f"touched_objects AS t, LATERAL (SELECT tableoid, ctid, * {of_object} {recent} OFFSET 0) AS r"
 
 
 def _update(ppdb: Ppdb, table: DiaTable, rows: str, cells: Mapping[str, str]) -> None:
