@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from lsst.dax.apdb import Apdb
@@ -38,8 +39,21 @@ def new_ppdb(server: Database, directory: Path, name: str) -> Database:
     database = _new_database(server, name)
     with postgres.connect(database) as connection:
         create_ppdb(connection, "ppdb")
+    return _use_as_ppdb(database, directory)
+
+
+def copy_of_ppdb(server: Database, directory: Path, original: str, name: str) -> Database:
+    """Named by PPDB_CONFIG from now on."""
+    with postgres.connect(server) as connection:
+        connection.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+        connection.execute(f"CREATE DATABASE {name} TEMPLATE {original}")
+    return _use_as_ppdb(replace(server, name=name), directory)
+
+
+def _use_as_ppdb(database: Database, directory: Path) -> Database:
+    with postgres.connect(database) as connection:
         connection.execute("CHECKPOINT")
-    os.environ["PPDB_CONFIG"] = str(path := directory / f"{name}.yaml")
+    os.environ["PPDB_CONFIG"] = str(path := directory / f"{database.name}.yaml")
     prompt_databases.write_ppdb_config(path, database)
     return database
 

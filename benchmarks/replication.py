@@ -4,8 +4,10 @@ import os
 import random
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from statistics import median
 from unittest import mock
 
 from astropy.time import Time
@@ -13,7 +15,7 @@ from lsst.dax.apdb import Apdb
 
 from benchmarks import peer, replication_at_scale
 from benchmarks.measuring import report_cost, report_speed_up, run, seconds
-from benchmarks.prompt_setup import DUSK, new_ppdb, new_sql_apdb, replicate_timed
+from benchmarks.prompt_setup import DUSK, copy_of_ppdb, new_ppdb, new_sql_apdb, replicate_timed
 from consdb_pipelines import postgres
 from consdb_pipelines.copying import copy_binary
 from consdb_pipelines.local import cassandra_server, prompt_databases
@@ -26,6 +28,7 @@ from consdb_pipelines.settings import Database, Waits
 
 CHUNKS, VISITS_PER_CHUNK = 3, 10
 DETECTIONS, FORCED = 2000, 8000
+ROUNDS = 3
 
 
 def measure(server: Database, dagster: dict[str, str], directory: Path, seed: int) -> None:
@@ -72,24 +75,21 @@ def _update(writer: Apdb, visits: list[Visit]) -> None:
 def _compare(
     kind: str, server: Database, directory: Path, writer: Apdb, visits: list[Visit], at_least: float
 ) -> None:
-    theirs = new_ppdb(server, directory, "theirs")
-    command = [peer.programs() / "python", Path(__file__).with_name("todays_replication.py")]
-    command = [*map(str, command), os.environ["APDB_CONFIG"], os.environ["PPDB_CONFIG"]]
     new_ppdb(server, directory, "parts")
     reading, writing = _time_the_parts()
-    login = {"PGPASSWORD": server.password.revealed}
-    baseline = float(run(command, login))
-    ours = new_ppdb(server, directory, "ours")
-    elapsed, rows = replicate_timed()
+    elapsed, baseline, rows = _race(server, lambda name: new_ppdb(server, directory, name))
     label = f"{rows:,} rows from {kind}, {rows / elapsed:,.0f} a second"
     report_speed_up(label, elapsed, baseline, at_least)
     report_cost("  against a bare COPY of the same bytes from memory, with no validity", elapsed, writing)
+    report_speed_up("  that bare COPY against the peer", writing, baseline)
     print(f"  reading alone: {reading * 1000:,.0f} ms", flush=True)
 
-    _let_the_night_pass(ours)
+    ours, theirs = (replace(server, name=f"{name}_updated") for name in ("ours", "theirs"))
+    _let_the_night_pass(replace(server, name="ours"))
     _update(writer, visits)
-    baseline = float(run(command, login))
-    elapsed, rows = replicate_timed()
+    elapsed, baseline, rows = _race(
+        server, lambda name: copy_of_ppdb(server, directory, name, f"{name}_updated")
+    )
     report_speed_up(f"{rows:,} update records from {kind}", elapsed, baseline, 10)
     assert _checksums(ours) == _checksums(theirs), "the two PPDBs differ"
     with open_both() as (apdb, ppdb):
@@ -98,6 +98,20 @@ def _compare(
     assert all(verdict.is_proven for verdict in verdicts)
     rate = sum(verdict.rows for verdict in verdicts) / (time.perf_counter() - start)
     print(f"  the two PPDBs are identical; verification compares {rate:,.0f} rows a second", flush=True)
+
+
+def _race(server: Database, prepare_ppdb: Callable[[str], object]) -> tuple[float, float, int]:
+    """Our median seconds, the peer's, and the rows. They take turns, so that a busy moment slows both."""
+    script = [str(peer.programs() / "python"), str(Path(__file__).with_name("todays_replication.py"))]
+    ours, theirs = [], []
+    for _ in range(ROUNDS):
+        prepare_ppdb("theirs")
+        command = [*script, os.environ["APDB_CONFIG"], os.environ["PPDB_CONFIG"]]
+        theirs.append(float(run(command, {"PGPASSWORD": server.password.revealed})))
+        prepare_ppdb("ours")
+        elapsed, rows = replicate_timed()
+        ours.append(elapsed)
+    return median(ours), median(theirs), rows
 
 
 def _let_the_night_pass(database: Database) -> None:
