@@ -93,7 +93,9 @@ class _FailingRows:
         expectation, problem = self.expectation, self.expectation.problem
         rows = pd.concat(self._listed, ignore_index=True)
         if expectation.itemise:
-            return expectation.itemise(rows)
+            unlisted = self._count - len(rows)
+            rest = [Finding(f"{problem}, in further rows", unlisted)] if unlisted else []
+            return [*expectation.itemise(rows), *rest]
         if expectation.shown and len(values := rows[expectation.shown].dropna().unique()):
             examples = ", ".join(map(_spelt, values[:_EXAMPLES]))
             problem += f": {examples}{', ...' if len(values) > _EXAMPLES else ''}"

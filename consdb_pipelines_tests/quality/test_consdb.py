@@ -102,6 +102,15 @@ def test_the_count_is_exact_when_the_keys_are_too_many_to_list(connection, monke
     assert (rows, keys) == (500, "seq_num 1-300 and 200 more")
 
 
+def test_infinities_past_the_listed_rows_are_counted(connection, night, monkeypatch):
+    monkeypatch.setattr(examination, "MAX_LISTED_ROWS", 5)
+    changed = connection.execute("UPDATE cdb_lsstcam.ccdvisit1_quicklook SET z4 = 'Infinity'").rowcount
+    assert [found[1:3] for found in findings(examine(connection, LSSTCAM, DAY))] == [
+        ("z4 is infinite", 5),
+        ("a value is infinite, in further rows", changed - 5),
+    ]
+
+
 def test_gaps_are_listed_and_fail_nothing(connection):
     insert(connection, "exposure", [exposure(seq_num) for seq_num in (3, 4, 6, 2**31 - 1)])
     assert seq_num_gaps(connection, LSSTCAM, DAY) == f"1-2,5,7-{2**31 - 2}"
