@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -92,21 +93,19 @@ def export(apdb: Apdb, ppdb: Ppdb, window: Window, path: Path) -> Export:
         },
     )
     path.parent.mkdir(parents=True, exist_ok=True)
-    rows = 0
     with (
         replacing(target) as unfinished,
         parquet.ParquetWriter(unfinished, schema, use_dictionary=False, write_page_checksum=True) as writer,
     ):
-        for table in _read(ppdb, window, schema):
-            writer.write_table(table)
-            rows += table.num_rows
+        rows = _write_rows(ppdb, window, writer)
     if not gaps:
         incomplete.unlink(missing_ok=True)
     return Export(target, rows, gaps)
 
 
-def _read(ppdb: Ppdb, window: Window, schema: pa.Schema) -> Iterator[pa.Table]:
-    """One statement, and so one snapshot."""
+def _write_rows(ppdb: Ppdb, window: Window, writer: parquet.ParquetWriter) -> int:
+    """One statement, and so one snapshot. Each row group is converted while the server sends the next."""
+    schema = writer.schema
     options = (
         csv.ReadOptions(column_names=schema.names, use_threads=False),
         csv.ParseOptions(newlines_in_values=True),
@@ -119,10 +118,20 @@ def _read(ppdb: Ppdb, window: Window, schema: pa.Schema) -> Iterator[pa.Table]:
             quoted_strings_can_be_null=False,
         ),
     )
-    with ppdb.connection.transaction():
+
+    def write(text: bytes) -> None:
+        writer.write_table(csv.read_csv(pa.py_buffer(text), *options))
+
+    rows = 0
+    with ppdb.connection.transaction(), ThreadPoolExecutor(1) as thread:
         postgres.prefer_indexes(ppdb.connection)
+        writing = thread.submit(lambda: None)
         for lines in copied_pages(ppdb.connection, window.query(), "FORMAT csv", _ROW_GROUP_ROWS):
-            yield csv.read_csv(pa.py_buffer(b"".join(lines)), *options)
+            writing.result()
+            writing = thread.submit(write, b"".join(lines))
+            rows += len(lines)
+        writing.result()
+    return rows
 
 
 def _gaps(apdb: Apdb, ppdb: Ppdb, window: Window) -> Iterator[str]:
