@@ -18,7 +18,8 @@ _ARROW_TYPES |= dict.fromkeys(("float4", "float8", "numeric"), pa.float64())
 # Without these, a column with a NULL would become floats, which cannot hold an id.
 _PANDAS_TYPES = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 _ENDS_OF_TIME = {"-infinity": "0001-01-01", "infinity": "9999-12-31"}
-BATCH_ROWS = 25_000
+# Each batch costs a call of Great Expectations, so a narrow table comes in longer ones.
+BATCH_CELLS = 750_000
 
 Derived = Mapping[str, sql.Composable]
 
@@ -63,7 +64,7 @@ def _read_batches(connection: postgres.Connection, query: sql.Composable) -> Ite
             connection.execute("SET LOCAL DateStyle = ISO; SET LOCAL TimeZone = UTC")
             cursor = connection.execute(sql.SQL("SELECT * FROM ({}) AS q LIMIT 0").format(query))
             types = {each.name: each.type_display.partition("(")[0] for each in cursor.description or ()}
-            pages = copied_pages(connection, query, "FORMAT csv", BATCH_ROWS)
+            pages = copied_pages(connection, query, "FORMAT csv", BATCH_CELLS // len(types))
             sizes = [sum(map(spool.write, page)) for page in pages]
         spool.seek(0)
         for size in sizes or [0]:

@@ -96,7 +96,7 @@ def test_an_exposure_across_the_rollover_is_good_and_one_after_it_is_not(connect
 
 def test_the_count_is_exact_when_the_keys_are_too_many_to_list(connection, monkeypatch):
     monkeypatch.setattr(examination, "MAX_LISTED_ROWS", 300)
-    monkeypatch.setattr(frames, "BATCH_ROWS", 170)
+    monkeypatch.setattr(frames, "BATCH_CELLS", 5000)
     insert(connection, "exposure", [exposure(seq_num, humidity=-1) for seq_num in range(1, 501)])
     [(*_, rows, keys)] = findings(examine(connection, LSSTCAM, DAY))
     assert (rows, keys) == (500, "seq_num 1-300 and 200 more")
