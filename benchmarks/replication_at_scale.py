@@ -2,9 +2,10 @@
 
 import os
 from pathlib import Path
+from statistics import median
 
-from benchmarks.measuring import COMMAND, medians, report_cost, report_dagster_run, report_process, seconds
-from benchmarks.prompt_setup import DUSK, NIGHT, multiply, new_ppdb
+from benchmarks.measuring import COMMAND, medians, report_cost, report_dagster_run, report_process
+from benchmarks.prompt_setup import DUSK, NIGHT, copy_of_ppdb, multiply, new_ppdb, replicate_timed
 from consdb_pipelines import postgres
 from consdb_pipelines.prompt_products import quarantine
 from consdb_pipelines.prompt_products.backlog import survey
@@ -25,19 +26,24 @@ _EARLIER = {
 def measure_history(server: Database, directory: Path) -> None:
     """The same objects have ten times the versions, sources and forced sources."""
 
-    def time_last_chunk(copies: int) -> float:
-        new_ppdb(server, directory, "history")
+    def prepare(copies: int) -> None:
+        new_ppdb(server, directory, f"history_{copies}_copies")
         with open_both() as (apdb, ppdb):
-            columns, (*earlier, last) = shared_columns(apdb, ppdb), apdb.chunks()
-            for chunk in earlier:
+            columns, chunks = shared_columns(apdb, ppdb), apdb.chunks()
+            for chunk in chunks[:-1]:
                 copy_chunk(apdb, ppdb, chunk, columns)
             for table in DIA_TABLES:
                 multiply(ppdb.connection, ppdb.table(table), copies, _EARLIER, f'"{table.name}"')
             ppdb.connection.execute("VACUUM ANALYZE")
-            ppdb.connection.execute("CHECKPOINT")
-            return seconds(lambda: copy_chunk(apdb, ppdb, last, columns))
 
-    report_cost("a chunk into ten times the history", time_last_chunk(9), time_last_chunk(0))
+    def time_last_chunk(copies: int) -> float:
+        copy_of_ppdb(server, directory, f"history_{copies}_copies", "history")
+        return replicate_timed()[0]
+
+    prepare(9)
+    prepare(0)
+    turns = [(time_last_chunk(9), time_last_chunk(0)) for _ in range(5)]
+    report_cost("a chunk into ten times the history", *map(median, zip(*turns, strict=True)))
 
 
 def measure_idle_tick(apdb_database: Database) -> None:
