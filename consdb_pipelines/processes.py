@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,12 @@ LOOPBACK = "127.0.0.1"
 START_TIMEOUT_SECONDS = 120
 STOP_TIMEOUT_SECONDS = 30
 _PR_SET_PDEATHSIG = 1
+# Its input ends when this process dies. The child $1 then has $2 seconds to stop, before its group is killed.
+_GUARD = """
+read -r _
+for _ in $(seq "$2"); do kill -0 "$1" || break; sleep 1; done
+kill -s KILL -- "-$1"
+"""
 
 
 def free_port(preferred: int = 0, host: str = LOOPBACK) -> int:
@@ -64,17 +70,40 @@ def supervised(command: Sequence[str | Path], **options: Any) -> Iterator[subpro
     process = subprocess.Popen(
         command, stdin=subprocess.DEVNULL, start_new_session=True, preexec_fn=stop_with_parent, **options
     )
-    try:
-        yield process
-    finally:
+    with ExitStack() as stack:
         try:
-            process.send_signal(signal.SIGINT)
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(STOP_TIMEOUT_SECONDS)
+            stack.enter_context(_guarded(process))
+            yield process
         finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+            _stop(process)
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    try:
+        process.send_signal(signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(STOP_TIMEOUT_SECONDS)
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+@contextmanager
+def _guarded(process: subprocess.Popen[bytes]) -> Iterator[None]:
+    """Finish the stop if this process is killed: Dagster's daemon can hang once its storage has gone."""
+    with subprocess.Popen(
+        ["/bin/sh", "-c", _GUARD, "guard", str(process.pid), str(STOP_TIMEOUT_SECONDS)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env={"PATH": os.defpath},
+        start_new_session=True,
+    ) as guard:
+        try:
+            yield
+        finally:
+            guard.kill()
 
 
 def wait_until_ready(process: subprocess.Popen[bytes], ready: Callable[[], bool], failure: str) -> None:

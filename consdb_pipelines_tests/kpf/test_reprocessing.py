@@ -15,7 +15,7 @@ from consdb_pipelines.kpf.ingestion import open_tsdb
 from consdb_pipelines.kpf.reprocessing import Request
 from consdb_pipelines.processes import supervised
 from consdb_pipelines_tests.kpf.support import NIGHT, cell, journal, written
-from consdb_pipelines_tests.support.command import COMMAND, run, wait_for
+from consdb_pipelines_tests.support.command import COMMAND, run, survivors, wait_for
 
 NEXT = NIGHT + 1
 
@@ -70,10 +70,11 @@ def test_an_interrupted_range_resumes_at_its_step(tsdb, recipe_folder, stop):
     command = [COMMAND, "tsdb", "reprocess", str(NIGHT), str(NEXT)]
     with supervised(command, stderr=subprocess.DEVNULL) as process:
         wait_for(lambda: f"drift {NIGHT}" in (recipe_folder / "journal").read_text())
-        [recipe] = psutil.Process(process.pid).children()
+        descendants = psutil.Process(process.pid).children()
+        assert descendants
         process.send_signal(stop)
         assert process.wait(60) != 0
-        wait_for(lambda: not recipe.is_running() or recipe.status() == psutil.STATUS_ZOMBIE, 30)
+        wait_for(lambda: not survivors(descendants), 20)
     hang.unlink()
     journal(recipe_folder)
 

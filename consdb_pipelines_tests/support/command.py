@@ -51,6 +51,15 @@ def wait_for(condition, seconds=120):
     return value
 
 
+def survivors(processes):
+    alive = []
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if process.status() != psutil.STATUS_ZOMBIE:
+                alive.append(process.cmdline())
+    return alive
+
+
 class Service:
     """`demo` or `up`, with its output in a file."""
 
@@ -73,18 +82,9 @@ class Service:
         assert len(descendants) > 2
         os.killpg(self.process.pid, how)
         self.process.wait(90)
-
-        def survivors():
-            alive = []
-            for process in descendants:
-                with suppress(psutil.NoSuchProcess):
-                    if process.status() != psutil.STATUS_ZOMBIE:
-                        alive.append(process.cmdline())
-            return alive
-
         with suppress(AssertionError):
-            wait_for(lambda: not survivors(), seconds=45 if how == signal.SIGKILL else 2)
-        return survivors()
+            wait_for(lambda: not survivors(descendants), seconds=90 if how == signal.SIGKILL else 10)
+        return survivors(descendants)
 
 
 @contextmanager
