@@ -10,6 +10,7 @@ from psycopg import sql
 
 from consdb_pipelines import postgres
 from consdb_pipelines.consdb.tables import Layout, TableSpec
+from consdb_pipelines.staging import column_list
 
 Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -23,7 +24,11 @@ class Matches:
 
 
 class Parents:
-    """The keys of the night's parent rows."""
+    """The keys of the night's parent rows.
+
+    They are held as runs in which the id and the last column of the natural key count up together.
+    An exposure's detectors are one run, so a longer night takes next to no more memory.
+    """
 
     def __init__(
         self, connection: postgres.Connection, layout: Layout, child: TableSpec, day_obs: int
@@ -31,20 +36,10 @@ class Parents:
         assert child.parent
         self._child, self._parent_name, self._day_obs = child, child.parent.name, day_obs
         self._within_night = child.natural_key[1:]
-        fields = [
-            sql.SQL("int8send({})").format(sql.Identifier(name))
-            for name in (child.parent.id_column, *self._within_night)
-        ]
-        # One packed value, since a Python object for each key would cost ten times the memory.
-        statement = sql.SQL("SELECT string_agg({}, '') FROM {} WHERE day_obs = %s").format(
-            sql.SQL(" || ").join(fields), layout.table(child.parent).identifier
-        )
-        with postgres.quick_reads(connection):
-            [(packed,)] = connection.execute(statement, [day_obs], binary=True)
-        columns = np.frombuffer(packed or b"", ">i8").reshape(-1, len(fields)).T.astype(np.int64)
-        self._keys = dict(zip((child.id_column, *self._within_night), columns, strict=True))
-        self._by_id = _Index(columns[0])
-        self._by_natural_key = _Index(_pack(list(columns[1:])))
+        *firsts, lengths = _read_runs(connection, layout, child.parent, day_obs)
+        self._firsts = dict(zip((child.id_column, *self._within_night), firsts, strict=True))
+        self._by_id = _Runs(firsts[0], lengths)
+        self._by_natural_key = _Runs(_pack(firsts[1:]), lengths)
 
     def match(self, cells: Mapping[str, pa.Array], rows: int) -> Matches:
         """`cells` has whichever key columns the file has. The folder supplies a missing day_obs."""
@@ -56,12 +51,13 @@ class Parents:
 
         has_id = given[self._child.id_column]
         has_natural_key = np.logical_and.reduce([given[name] for name in self._within_night])
-        position = np.where(
+        run, step = np.where(
             has_id,
             self._by_id.find(value[self._child.id_column]),
             self._by_natural_key.find(_pack([value[name] for name in self._within_night])),
         )
-        keys = {name: known[position] if len(known) else value[name] for name, known in self._keys.items()}
+        keys = {name: first[run] if len(first) else value[name] for name, first in self._firsts.items()}
+        keys |= {name: keys[name] + step for name in (self._child.id_column, self._within_night[-1])}
         keys["day_obs"] = np.full(rows, self._day_obs)
         faults = {
             f"with neither {self._child.id_column} nor {' and '.join(self._within_night)}": ~(
@@ -69,7 +65,7 @@ class Parents:
             ),
             f"from another night than {self._day_obs}": given["day_obs"]
             & (value["day_obs"] != self._day_obs),
-            f"without a parent in this night's {self._parent_name}": position == _NOT_FOUND,
+            f"without a parent in this night's {self._parent_name}": run == _NOT_FOUND,
             "whose id and natural key name different parents": np.logical_or.reduce(
                 [given[name] & (value[name] != keys[name]) for name in self._within_night]
             ),
@@ -77,16 +73,48 @@ class Parents:
         return Matches(keys, faults)
 
 
-class _Index:
-    def __init__(self, keys: Integers) -> None:
-        self._order = np.argsort(keys)
-        self._sorted = keys[self._order]
+def _read_runs(connection: postgres.Connection, layout: Layout, parent: TableSpec, day_obs: int) -> Integers:
+    """The first id of each run, each column of its first natural key less day_obs, and its length."""
+    *leading, last = parent.natural_key
+    names = (parent.id_column, *parent.natural_key[1:])
+    firsts = [sql.SQL("int8send(min({}))").format(sql.Identifier(name)) for name in names]
+    # One packed value, since a Python object for each number would cost ten times the memory.
+    statement = sql.SQL(
+        """
+        SELECT string_agg(packed, '') FROM (
+            SELECT {firsts} || int8send(count(*)) AS packed FROM (
+                SELECT day_obs, {names}, {last} - row_number() OVER in_step AS run
+                FROM {table} WHERE day_obs = %s
+                WINDOW in_step AS (PARTITION BY {leading}, {id} - {last} ORDER BY {last})
+            ) AS keys GROUP BY {leading}, {id} - {last}, run
+        ) AS runs
+        """
+    ).format(
+        firsts=sql.SQL(" || ").join(firsts),
+        names=column_list(names),
+        id=sql.Identifier(parent.id_column),
+        leading=column_list(leading),
+        last=sql.Identifier(last),
+        table=layout.table(parent).identifier,
+    )
+    with postgres.quick_reads(connection):
+        [(packed,)] = connection.execute(statement, [day_obs], binary=True)
+    return np.frombuffer(packed or b"", ">i8").reshape(-1, len(names) + 1).T.astype(np.int64)
 
-    def find(self, wanted: Integers) -> Integers:
-        if not len(self._sorted):
-            return np.full(len(wanted), _NOT_FOUND)
-        nearest = np.searchsorted(self._sorted, wanted).clip(max=len(self._sorted) - 1)
-        return np.where(self._sorted[nearest] == wanted, self._order[nearest], _NOT_FOUND)
+
+class _Runs:
+    def __init__(self, firsts: Integers, lengths: Integers) -> None:
+        self._order = np.argsort(firsts)
+        self._firsts, self._lasts = firsts[self._order], (firsts + lengths - 1)[self._order]
+
+    def find(self, wanted: Integers) -> tuple[Integers, Integers]:
+        """The run that holds each key, and how far into it the key lies."""
+        if not len(self._order):
+            return np.full_like(wanted, _NOT_FOUND), np.zeros_like(wanted)
+        nearest = np.searchsorted(self._lasts, wanted).clip(max=len(self._order) - 1)
+        first = self._firsts[nearest]
+        inside = (first <= wanted) & (wanted <= self._lasts[nearest])
+        return np.where(inside, self._order[nearest], _NOT_FOUND), wanted - first
 
 
 def _pack(columns: list[Integers]) -> Integers:
