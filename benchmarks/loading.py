@@ -24,13 +24,20 @@ from consdb_pipelines.consdb.headers.cards import Cards
 from consdb_pipelines.consdb.headers.mapping import map_exposure
 from consdb_pipelines.consdb.identifiers import ExposureName
 from consdb_pipelines.consdb.instruments import LSSTCAM
-from consdb_pipelines.consdb.tables import QUICKLOOK_TABLES, Layout, count_rows
+from consdb_pipelines.consdb.tables import (
+    CCDEXPOSURE_QUICKLOOK,
+    CCDVISIT1_QUICKLOOK,
+    QUICKLOOK_TABLES,
+    Layout,
+    count_rows,
+)
 from consdb_pipelines.local.simulated_night import SimulatedNight
 from consdb_pipelines.settings import Database, consdb_environment
 
 DAY = 20260615
 BASELINE_FILES = 100
 _INGEST = [COMMAND, "consdb", "ingest", str(DAY)]
+_CHECK = [COMMAND, "consdb", "check", str(DAY)]
 _CHUNK_ROWS = 200_000
 
 
@@ -60,18 +67,33 @@ def measure(server: Database, dagster: Mapping[str, str], directory: Path, expos
         "CONSDB_HEADER_ROOT": str(night.header_root),
         "CONSDB_QUICKLOOK_ROOT": str(directory / "parquet"),
     }
-    environment = consdb_environment(new_consdb(server, "loading")) | roots
+    database = new_consdb(server, "loading")
+    environment = consdb_environment(database) | roots
     report_dagster_run(
         "Dagster run that loads and checks the night", "consdb_night", DAY, {**dagster, **environment}
     )
-    report_process(
-        "consdb check of that night", [COMMAND, "consdb", "check", str(DAY), "--strict"], environment
-    )
+    report_process("consdb check of that night", [*_CHECK, "--strict"], environment)
     environment["CONSDB_QUICKLOOK_ROOT"] = str(directory / "csv")
     report_dagster_run(
         "Dagster run again, with the CSV files", "consdb_night", DAY, {**dagster, **environment}
     )
+    _measure_patchy_night(database, dagster, environment, seed)
     shutil.rmtree(directory)
+
+
+def _measure_patchy_night(
+    database: Database, dagster: Mapping[str, str], environment: Mapping[str, str], seed: int
+) -> None:
+    """The longest report: each exposure lacks detectors of its own. Only the files of visits are left."""
+    with postgres.connect(database) as connection:
+        for spec in (CCDEXPOSURE_QUICKLOOK, CCDVISIT1_QUICKLOOK):
+            Path(environment["CONSDB_QUICKLOOK_ROOT"], LSSTCAM.name, str(DAY), f"{spec.name}.csv").unlink()
+            connection.execute(
+                f"DELETE FROM {LSSTCAM.schema}.{spec.name}"
+                f" WHERE hashint8extended({spec.id_column}, {seed}) % 3 = 0"
+            )
+    report_process("consdb check, a third of the detector rows missing", [*_CHECK, "--json"], environment)
+    report_dagster_run("Dagster run of that night", "consdb_night", DAY, {**dagster, **environment})
 
 
 def _insert_row_by_row(connection: postgres.Connection, path: Path) -> None:

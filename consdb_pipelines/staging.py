@@ -108,8 +108,8 @@ class Stage:
         statement = sql.SQL("ALTER TABLE {} ADD position bigint GENERATED ALWAYS AS IDENTITY (CACHE 10000)")
         self.connection.execute(statement.format(self.identifier))
 
-    def drop_repeats(self, key: str) -> list[Any]:
-        """Leave one row for each key. Rows that disagree all go, and their keys are returned."""
+    def drop_repeats(self, key: str, listed: int) -> tuple[int, list[Any]]:
+        """Leave one row for each key. Rows that disagree all go: returns how many keys, and the first few."""
         statement = sql.SQL(
             """
             WITH repeated AS (
@@ -121,10 +121,11 @@ class Stage:
             ), restored AS (
                 INSERT INTO {stage} SELECT {columns} FROM versions WHERE agreed
             )
-            SELECT DISTINCT {key} FROM versions WHERE NOT agreed ORDER BY 1
+            SELECT {key}, count(*) OVER () FROM versions WHERE NOT agreed GROUP BY 1 ORDER BY 1 LIMIT %s
             """
         ).format(stage=self.identifier, key=sql.Identifier(key), columns=column_list(self.columns))
-        return [value for (value,) in self.connection.execute(statement)]
+        rows = self.connection.execute(statement, [listed]).fetchall()
+        return rows[0][1] if rows else 0, [value for value, _ in rows]
 
     def take_values_from(self, other: Table, key: Sequence[str]) -> None:
         """Replace each staged row by the row with its key, where the other table has one."""

@@ -1,6 +1,6 @@
 """Applying the rules to one instrument's night."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -8,7 +8,7 @@ from consdb_pipelines import postgres
 from consdb_pipelines.consdb.acknowledgements import KnownGaps
 from consdb_pipelines.consdb.acknowledgements_file import known_gaps
 from consdb_pipelines.consdb.instruments import Instrument
-from consdb_pipelines.consdb.inventory import Exposure, take_inventory
+from consdb_pipelines.consdb.inventory import take_inventory
 from consdb_pipelines.consdb.ranges import format_ranges
 from consdb_pipelines.consdb.rules import rules_for
 from consdb_pipelines.wording import counted
@@ -33,13 +33,13 @@ class Violation:
 class Report:
     instrument: Instrument
     day_obs: int
-    inventory: Sequence[Exposure]
+    img_types: Mapping[int, str | None]  # of every exposure, in order of seq_num
     violations: list[Violation]  # by rule name, then seq_num; known gaps included
     known_gaps: KnownGaps
 
     @property
     def exposures(self) -> int:
-        return len(self.inventory)
+        return len(self.img_types)
 
     @property
     def unacknowledged(self) -> list[Violation]:
@@ -56,15 +56,20 @@ class Report:
 
 
 def check_night(connection: postgres.Connection, instrument: Instrument, day_obs: int) -> Report:
-    exposures, gaps = take_inventory(connection, instrument, day_obs), known_gaps(instrument, day_obs)
-    violations = []
-    for rule in sorted(rules_for(instrument), key=attrgetter("name")):
-        for exposure in exposures:
+    rules, gaps = rules_for(instrument), known_gaps(instrument, day_obs)
+    img_types, violations = {}, []
+    # An outage gives every exposure the same fault, which is then held once.
+    faults: dict[str, tuple[str, list[int]]] = {}
+    for exposure in take_inventory(connection, instrument, day_obs):
+        seq_num = exposure.seq_num
+        img_types[seq_num] = exposure.img_type
+        for rule in rules:
             if found := rule.test(instrument, exposure):
-                seq_num, detectors = exposure.seq_num, sorted(found.detectors)
+                detail, detectors = faults.setdefault(found.detail, (found.detail, sorted(found.detectors)))
                 reason = gaps.reason_for(rule.name, seq_num, detectors)
-                violations.append(Violation(rule.name, day_obs, seq_num, found.detail, detectors, reason))
-    return Report(instrument, day_obs, exposures, violations, gaps)
+                violations.append(Violation(rule.name, day_obs, seq_num, detail, detectors, reason))
+    violations.sort(key=attrgetter("rule"))
+    return Report(instrument, day_obs, img_types, violations, gaps)
 
 
 def unacknowledged(violations: Sequence[Violation]) -> list[Violation]:

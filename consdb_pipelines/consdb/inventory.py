@@ -1,6 +1,7 @@
 """What the tables hold for each exposure of a night, read in one statement and so one snapshot."""
 
-from functools import cache
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from psycopg import sql
@@ -33,19 +34,20 @@ class Exposure(NamedTuple):
     ccdvisit1_quicklook: frozenset[int]
 
 
-def take_inventory(connection: postgres.Connection, instrument: Instrument, day_obs: int) -> list[Exposure]:
-    """By seq_num. A row counts for the exposure that its day_obs and seq_num name, or its parent's do."""
+def take_inventory(
+    connection: postgres.Connection, instrument: Instrument, day_obs: int
+) -> Iterator[Exposure]:
+    """By seq_num. A row counts for the exposure that its day_obs and seq_num name, or its parent's do.
+
+    They come one at a time, since each set of detectors takes 8 kB.
+    """
     usual = {CCDEXPOSURE: instrument.detectors, CCDEXPOSURE_QUICKLOOK: IMAGING, CCDVISIT1_QUICKLOOK: MEASURED}
     statement = _statement(Layout(connection, instrument), day_obs, usual)
     with postgres.quick_reads(connection):
-        rows = connection.execute(statement, binary=True).fetchall()
+        rows = connection.execute(statement, binary=True)
 
-    @cache
-    def detector_set(listed: str | None, otherwise: frozenset[int]) -> frozenset[int]:
-        return otherwise if listed is None else frozenset(map(int, filter(None, listed[1:-1].split(","))))
-
-    return [
-        Exposure(
+    for seq_num, exposure_id, img_type, exp_time, foreign_ids, mount_row, visit_row, *lists in rows:
+        yield Exposure(
             day_obs,
             seq_num,
             exposure_id,
@@ -54,10 +56,13 @@ def take_inventory(connection: postgres.Connection, instrument: Instrument, day_
             dict(foreign_ids),
             bool(mount_row),
             bool(visit_row),
-            *map(detector_set, lists, usual.values()),
+            *map(_detector_set, lists, usual.values()),
         )
-        for seq_num, exposure_id, img_type, exp_time, foreign_ids, mount_row, visit_row, *lists in rows
-    ]
+
+
+@lru_cache(maxsize=32)
+def _detector_set(listed: str | None, otherwise: frozenset[int]) -> frozenset[int]:
+    return otherwise if listed is None else frozenset(map(int, filter(None, listed[1:-1].split(","))))
 
 
 def _statement(layout: Layout, day_obs: int, usual: dict[TableSpec, frozenset[int]]) -> sql.Composed:

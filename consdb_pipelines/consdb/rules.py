@@ -36,7 +36,7 @@ MISSING, FORBIDDEN, MISMATCHED = "missing", "forbidden", "mismatched"
 
 @dataclass(frozen=True)
 class Finding:
-    detail: str
+    detail: str  # it names all of the detectors
     detectors: Iterable[int] = ()
 
 

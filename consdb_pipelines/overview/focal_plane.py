@@ -7,6 +7,8 @@ from base64 import b64encode
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from operator import attrgetter
 
 from consdb_pipelines.consdb.checking import Report, Violation
 from consdb_pipelines.consdb.instruments import LSSTCAM, Instrument
@@ -45,19 +47,20 @@ class Tally:
 def tally(report: Report, rules: Sequence[Rule], violations: Sequence[Violation] | None = None) -> Tally:
     """For rules that find the same kind of fault, over the whole night or some of its violations."""
     names = {rule.name for rule in rules}
-    unexpected, known = defaultdict[int, set[int]](set), defaultdict[int, set[int]](set)
-    for violation in report.violations if violations is None else violations:
-        if violation.rule in names:
-            seq_num, real = violation.seq_num, report.instrument.detectors.intersection(violation.detectors)
+    counts = Tally(report.instrument, rules[0].detector_fault or "", Counter(), Counter())
+    chosen = [
+        each for each in (report.violations if violations is None else violations) if each.rule in names
+    ]
+    for seq_num, of_exposure in groupby(sorted(chosen, key=attrgetter("seq_num")), attrgetter("seq_num")):
+        unexpected, known = set[int](), set[int]()
+        for violation in of_exposure:
+            real = report.instrument.detectors.intersection(violation.detectors)
             expected = report.known_gaps.expected_detectors(violation.rule, seq_num, violation.detectors)
-            unexpected[seq_num] |= real - expected
-            known[seq_num] |= real & expected
-    return Tally(
-        report.instrument,
-        rules[0].detector_fault or "",
-        Counter(detector for found in unexpected.values() for detector in found),
-        Counter(detector for found in known.values() for detector in found),
-    )
+            unexpected |= real - expected
+            known |= real & expected
+        counts.unexpected.update(unexpected)
+        counts.known.update(known)
+    return counts
 
 
 def as_markdown(report: Report, rule: Rule) -> str | None:

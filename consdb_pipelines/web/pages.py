@@ -111,7 +111,7 @@ async def exposure_page(
 ) -> HTMLResponse:
     instrument = instrument_named(name)
     report, rules = await consdb.check(instrument, day), rules_for(instrument)
-    seq_nums = [exposure.seq_num for exposure in report.inventory]
+    seq_nums = list(report.img_types)
     if seq_num not in seq_nums:
         raise HTTPException(404, f"{instrument.name} has no exposure {seq_num} on {day}")
     violations = [violation for violation in report.violations if violation.seq_num == seq_num]

@@ -30,27 +30,27 @@ class Strip:
     """Each exposure has an equal share, so that one wild seq_num cannot squeeze the others."""
 
     def __init__(self, report: Report) -> None:
-        self._exposures = report.inventory
+        self._seq_nums, self._img_types = list(report.img_types), list(report.img_types.values())
         self._share = 100 / max(report.exposures, 1)
 
     def types(self) -> Iterator[Stretch]:
-        return self._stretches([_kind(exposure.img_type) for exposure in self._exposures])
+        return self._stretches([_kind(img_type) for img_type in self._img_types])
 
     def lane(self, violations: Sequence[Violation]) -> list[Stretch]:
         """Known gaps first, so that violations are drawn over them."""
         looks = {violation.seq_num: "known" if violation.acknowledged else "bad" for violation in violations}
-        stretches = self._stretches([looks.get(exposure.seq_num, "") for exposure in self._exposures])
+        stretches = self._stretches([looks.get(seq_num, "") for seq_num in self._seq_nums])
         return sorted(stretches, key=lambda stretch: stretch.look == "bad")
 
     def columns(self) -> Iterator[Stretch]:
         """One for each exposure, whose look is its type."""
-        for place, exposure in enumerate(self._exposures):
-            yield self._stretch(place, place, exposure.img_type or "no img_type")
+        for place, img_type in enumerate(self._img_types):
+            yield self._stretch(place, place, img_type or "no img_type")
 
     def ticks(self) -> list[Stretch]:
         """At round places, which are round seq_nums unless the night has gaps."""
         steps = (digit * 10**power for power in count() for digit in (1, 2, 5))
-        step = next(step for step in steps if step * _MAX_TICKS >= len(self._exposures))
+        step = next(step for step in steps if step * _MAX_TICKS >= len(self._seq_nums))
         return list(self.columns())[step - 1 :: step]
 
     def _stretches(self, looks: Sequence[str]) -> Iterator[Stretch]:
@@ -61,7 +61,7 @@ class Strip:
 
     def _stretch(self, first: int, last: int, look: str) -> Stretch:
         start, width = round(first * self._share, 3), round((last - first + 1) * self._share, 3)
-        return Stretch(start, width, look, self._exposures[first].seq_num, self._exposures[last].seq_num)
+        return Stretch(start, width, look, self._seq_nums[first], self._seq_nums[last])
 
 
 def _kind(img_type: str | None) -> str:

@@ -16,7 +16,7 @@ from consdb_pipelines.errors import BadFileError
 from consdb_pipelines.files import File, Root
 from consdb_pipelines.staging import Changes, Merge, Stage, scratch_copy
 from consdb_pipelines.tabular.readers import FORMATS, as_csv, read_rows
-from consdb_pipelines.tabular.rejections import Rejections
+from consdb_pipelines.tabular.rejections import EXAMPLES, Rejections
 
 _SPECS = {spec.name: spec for spec in QUICKLOOK_TABLES}
 # Notes and logs may lie beside the data. A file that looks like data is never passed over in silence.
@@ -51,6 +51,7 @@ def load_quicklook(
         for part in loader.overwrite(parts) if overwrite else loader.fill(parts):
             outcome.include(part)
             progress(done := done + 1, len(files))
+            pa.default_memory_pool().release_unused()
     return outcome
 
 
@@ -97,7 +98,7 @@ class _TableLoader:
                 preparation = Preparation(rows, spec, table, self._parents, rejections)
                 stage = Stage(self._connection, table, preparation.columns)
                 stage.copy_csv(as_csv(preparation.batches()))
-                disputed = stage.drop_repeats(spec.id_column)
+                disputed, first_disputed = stage.drop_repeats(spec.id_column, EXAMPLES)
                 changes = write(stage)
         except BadFileError as error:
             causes = [str(error)]
@@ -107,8 +108,8 @@ class _TableLoader:
             causes = [f"not loaded: {postgres.explain(error)}"]
         else:
             outcome.changes[spec.name] = changes
-            examples = (f"{spec.id_column}={key}" for key in disputed)
-            rejections.add("given more than once with different values", len(disputed), examples)
+            examples = (f"{spec.id_column}={key}" for key in first_disputed)
+            rejections.add("given more than once with different values", disputed, examples)
             causes = rejections.messages()
             if unknown := preparation.unknown_columns:
                 causes.append(

@@ -4,10 +4,13 @@ The checks are inline and the step cannot be split, because Dagster counts a par
 for the materialization that it came with.
 """
 
+from collections.abc import Generator
+
 import dagster as dg
 
 from consdb_pipelines import postgres, settings
 from consdb_pipelines.consdb import alerts, problems
+from consdb_pipelines.consdb.acknowledgements import KnownGaps
 from consdb_pipelines.consdb.checking import check_night
 from consdb_pipelines.consdb.instruments import Instrument
 from consdb_pipelines.consdb.outcome import Outcome
@@ -35,36 +38,44 @@ def night_assets(instrument: Instrument, partitions: dg.DailyPartitionsDefinitio
         partitions_def=partitions,
     )
     def night(context: dg.AssetExecutionContext, config: NightConfig) -> Results:
-        day_obs, roots = int(context.partition_key), settings.consdb_roots()
-        try:
-            with postgres.connect(settings.consdb_database(), label=run_label(context)) as connection:
-                outcome = _load(connection, instrument, day_obs, roots, config.overwrite)
-                unloaded = problems.recorded(connection, instrument, day_obs)
-                counts = count_rows(connection, instrument, day_obs)
-                gaps = seq_num_gaps(connection, instrument, day_obs)[:MAX_TEXT_LENGTH] or "none"
-                report = check_night(connection, instrument, day_obs)
-        except Exception as error:
-            alerts.log_failure(instrument, day_obs, error)
-            with plain_failures():
-                raise
-        alerts.log_report(report)
-        results = check_results(report, unloaded, outcome.files if roots else None)
-        for table in TABLES:
-            key = asset_key(instrument, table)
-            yield dg.MaterializeResult(
-                asset_key=key,
-                metadata={
-                    "dagster/partition_row_count": counts.get(table.name),
-                    **_activity(table, roots, outcome),
-                    **({"seq_num_gaps": gaps} if table is EXPOSURE else {}),
-                },
-                check_results=[result for result in results if result.asset_key == key],
-            )
-        yield from values.results(day_obs, report.exposures, run_label(context))
-        if report.known_gaps.error:
-            raise dg.Failure(report.known_gaps.error)
+        exposures, gaps = yield from _load_and_check(context, instrument, config.overwrite)
+        yield from values.results(int(context.partition_key), exposures, run_label(context))
+        if gaps.error:
+            raise dg.Failure(gaps.error)
 
     return night
+
+
+def _load_and_check(
+    context: dg.AssetExecutionContext, instrument: Instrument, overwrite: bool
+) -> Generator[dg.MaterializeResult[None], None, tuple[int, KnownGaps]]:
+    """It returns only these of the report, so that the suites on values can have its memory."""
+    day_obs, roots = int(context.partition_key), settings.consdb_roots()
+    try:
+        with postgres.connect(settings.consdb_database(), label=run_label(context)) as connection:
+            outcome = _load(connection, instrument, day_obs, roots, overwrite)
+            unloaded = problems.recorded(connection, instrument, day_obs)
+            counts = count_rows(connection, instrument, day_obs)
+            gaps = seq_num_gaps(connection, instrument, day_obs)[:MAX_TEXT_LENGTH] or "none"
+            report = check_night(connection, instrument, day_obs)
+    except Exception as error:
+        alerts.log_failure(instrument, day_obs, error)
+        with plain_failures():
+            raise
+    alerts.log_report(report)
+    results = check_results(report, unloaded, outcome.files if roots else None)
+    for table in TABLES:
+        key = asset_key(instrument, table)
+        yield dg.MaterializeResult(
+            asset_key=key,
+            metadata={
+                "dagster/partition_row_count": counts.get(table.name),
+                **_activity(table, roots, outcome),
+                **({"seq_num_gaps": gaps} if table is EXPOSURE else {}),
+            },
+            check_results=[result for result in results if result.asset_key == key],
+        )
+    return report.exposures, report.known_gaps
 
 
 def _asset_spec(instrument: Instrument, table: TableSpec) -> dg.AssetSpec:
