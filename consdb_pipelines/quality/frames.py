@@ -20,6 +20,7 @@ _PANDAS_TYPES = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 _ENDS_OF_TIME = {"-infinity": "0001-01-01", "infinity": "9999-12-31"}
 # Each batch costs a call of Great Expectations, so a narrow table comes in longer ones.
 BATCH_CELLS = 750_000
+_PAGES_PER_BATCH = 25
 
 Derived = Mapping[str, sql.Composable]
 
@@ -59,22 +60,27 @@ def filled(name: str, column_type: str) -> sql.Composed:
 
 def _read_batches(connection: postgres.Connection, query: sql.Composable) -> Iterator[pd.DataFrame]:
     """By way of CSV, since a Python object for each cell would cost many times the time and memory."""
-    with tempfile.TemporaryFile() as spool:
+    with tempfile.NamedTemporaryFile() as spool:
         with postgres.quick_reads(connection):
             connection.execute("SET LOCAL DateStyle = ISO; SET LOCAL TimeZone = UTC")
             cursor = connection.execute(sql.SQL("SELECT * FROM ({}) AS q LIMIT 0").format(query))
             types = {each.name: each.type_display.partition("(")[0] for each in cursor.description or ()}
-            pages = copied_pages(connection, query, "FORMAT csv", BATCH_CELLS // len(types))
-            sizes = [sum(map(spool.write, page)) for page in pages]
-        spool.seek(0)
-        for size in sizes or [0]:
+            page_rows = max(1, BATCH_CELLS // _PAGES_PER_BATCH // len(types))
+            pages = copied_pages(connection, query, "FORMAT csv", page_rows)
             # An empty line gives a table of no rows its columns.
-            yield _to_frame(spool.read(size) or b"\n", types)
+            sizes = [spool.write(b"".join(page)) for page in pages] or [spool.write(b"\n")]
+        spool.flush()
+        with pa.OSFile(spool.name) as text:
+            start = 0
+            for first in range(0, len(sizes), _PAGES_PER_BATCH):
+                size = sum(sizes[first : first + _PAGES_PER_BATCH])
+                yield _to_frame(text.get_stream(start, size), types)
+                start += size
 
 
-def _to_frame(text: bytes, types: Mapping[str, str]) -> pd.DataFrame:
+def _to_frame(text: pa.NativeFile, types: Mapping[str, str]) -> pd.DataFrame:
     table = csv.read_csv(
-        pa.BufferReader(text),
+        text,
         csv.ReadOptions(use_threads=False, column_names=list(types)),
         csv.ParseOptions(newlines_in_values=True),
         csv.ConvertOptions(
