@@ -20,6 +20,7 @@ from consdb_pipelines import postgres
 from consdb_pipelines.copying import copy_binary
 from consdb_pipelines.local import cassandra_server, prompt_databases
 from consdb_pipelines.local.simulated_survey import SimulatedSurvey, Visit
+from consdb_pipelines.prompt_products.backlog import survey
 from consdb_pipelines.prompt_products.config import open_both
 from consdb_pipelines.prompt_products.replication import shared_columns
 from consdb_pipelines.prompt_products.tables import DIA_TABLES
@@ -49,16 +50,16 @@ def measure(server: Database, dagster: dict[str, str], directory: Path, seed: in
 
 def _observe(writer: Apdb, seed: int) -> list[Visit]:
     """After the first visit, half of the detections are of new objects."""
-    survey, rng, visits, known = SimulatedSurvey(writer, seed), random.Random(seed), [], 0
+    sky, rng, visits, known = SimulatedSurvey(writer, seed), random.Random(seed), [], 0
     for number in range(CHUNKS * VISITS_PER_CHUNK):
         again = rng.sample(range(known), DETECTIONS // 2 if known else 0)
         new = range(known, known := known + DETECTIONS - len(again))
         forced = rng.sample(range(known), min(known, FORCED))
-        visits.append(survey.visit(DUSK + 1 + 600 * number / VISITS_PER_CHUNK, [*again, *new], forced))
+        visits.append(sky.visit(DUSK + 1 + 600 * number / VISITS_PER_CHUNK, [*again, *new], forced))
     # Upstream moves a source only to an object beside it.
     for frame in (visits[-1].objects, visits[-1].sources):
         frame.loc[1000:, ["ra", "dec"]] = frame.loc[:999, ["ra", "dec"]].to_numpy()
-    return list(map(survey.store, visits))
+    return list(map(sky.store, visits))
 
 
 def _update(writer: Apdb, visits: list[Visit]) -> None:
@@ -85,7 +86,7 @@ def _compare(
     print(f"  reading alone: {reading * 1000:,.0f} ms", flush=True)
 
     ours, theirs = (replace(server, name=f"{name}_updated") for name in ("ours", "theirs"))
-    _let_the_night_pass(replace(server, name="ours"))
+    _let_the_night_pass()
     _update(writer, visits)
     elapsed, baseline, rows = _race(
         server, lambda name: copy_of_ppdb(server, directory, name, f"{name}_updated")
@@ -114,11 +115,19 @@ def _race(server: Database, prepare_ppdb: Callable[[str], object]) -> tuple[floa
     return median(ours), median(theirs), rows
 
 
-def _let_the_night_pass(database: Database) -> None:
-    """Updates come by day. Until then each tick counts a fresh Cassandra chunk again, for late rows."""
-    print(f"  the next tick, with nothing to copy: {replicate_timed()[0] * 1000:,.0f} ms", flush=True)
-    with postgres.connect(database) as connection:
-        connection.execute("UPDATE ppdb.pipelines_ledger SET read_at = read_at - interval '12 hours'")
+def _let_the_night_pass() -> None:
+    """Updates come by day. Until then a fresh Cassandra chunk is counted again and again, for late rows."""
+    with open_both() as (apdb, ppdb):
+        start = time.perf_counter()
+        for minute in range(1, 61):
+            ppdb.connection.execute(
+                "UPDATE pipelines_ledger"
+                " SET read_at = read_at - interval '1 minute', counted_at = counted_at - interval '1 minute'"
+            )
+            # Each new chunk brings a run.
+            assert not survey(apdb, ppdb, Waits(), is_tick=minute % 10 != 0).ready
+        print(f"  the next hour's ticks and runs, with nothing to copy: {time.perf_counter() - start:.1f} s")
+        ppdb.connection.execute("UPDATE pipelines_ledger SET read_at = read_at - interval '12 hours'")
 
 
 def _time_the_parts() -> tuple[float, float]:

@@ -49,7 +49,7 @@ def measure_history(server: Database, directory: Path) -> None:
 def measure_idle_tick(apdb_database: Database) -> None:
     def tick() -> None:
         with open_both() as (apdb, ppdb):
-            assert not survey(apdb, ppdb, Waits()).ready
+            assert not survey(apdb, ppdb, Waits(), is_tick=True).ready
             quarantine.count(ppdb, quarantine.Selection())
 
     [short] = medians(tick)

@@ -15,6 +15,8 @@ from lsst.dax.apdb.cassandra.sessionFactory import SessionContext
 from consdb_pipelines.local import prompt_databases
 from consdb_pipelines.prompt_products.apdb import keyspace
 from consdb_pipelines.prompt_products.apdb.cql_rows import RowSplitter
+from consdb_pipelines.prompt_products.backlog import survey
+from consdb_pipelines.settings import Waits
 from consdb_pipelines_tests.support.observatory import DUSK, Observatory
 from consdb_pipelines_tests.support.prompt_fixtures import CASSANDRA, on
 
@@ -52,6 +54,31 @@ def test_rows_that_follow_their_chunk_row_are_found_by_counting(observatory, mon
     monkeypatch.setattr(observatory.writer, "_storeReplicaChunk", lambda chunk: None)
     observatory.observe(0.2, range(2, 5))
     assert "3 missing" in observatory.prune()[0][0]
+    assert observatory.replicate() == [0]
+    observatory.assert_right()
+
+
+@on(CASSANDRA)
+def test_ticks_count_a_chunk_ever_more_seldom_and_still_find_a_late_row(observatory, monkeypatch):
+    observatory.observe(0.1, range(3))
+    observatory.replicate()
+    counts, count = [], observatory.apdb.count
+    monkeypatch.setattr(observatory.apdb, "count", lambda chunk: counts.append(chunk) or count(chunk))
+
+    def tick(minutes_since_copy, counted_at_minute):
+        observatory.sql(
+            "UPDATE pipelines_ledger SET read_at = now() - %s, counted_at = now() - %s",
+            timedelta(minutes=minutes_since_copy),
+            timedelta(minutes=minutes_since_copy - counted_at_minute),
+        )
+        counts.clear()
+        ready = survey(observatory.apdb, observatory.ppdb, Waits(), is_tick=True).ready
+        return len(counts), len(ready)
+
+    assert [tick(1, 0), tick(2, 1), tick(4, 1), tick(9, 4)] == [(1, 0), (0, 0), (1, 0), (0, 0)]
+    monkeypatch.setattr(observatory.writer, "_storeReplicaChunk", lambda chunk: None)
+    observatory.observe(0.2, range(2, 5))
+    assert tick(16, 4) == (1, 1)
     assert observatory.replicate() == [0]
     observatory.assert_right()
 

@@ -74,7 +74,9 @@ def _has_work(instance: dg.DagsterInstance) -> bool:
 
     try:
         with open_both() as (apdb, ppdb):
-            backlog = survey(apdb, ppdb, settings.replication_waits(), recount_seconds=_TICK_RECOUNT_SECONDS)
+            backlog = survey(
+                apdb, ppdb, settings.replication_waits(), recount_seconds=_TICK_RECOUNT_SECONDS, is_tick=True
+            )
             held = sum(quarantine.count(ppdb, quarantine.Selection()))
     except (CannotRunError, psycopg.Error):
         # The run will fail with the same cause, where operators and their alerts look.
