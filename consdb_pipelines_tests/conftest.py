@@ -3,15 +3,17 @@
 import itertools
 import os
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import hypothesis
 import pytest
 
-from consdb_pipelines import postgres, settings
+from consdb_pipelines import day_obs, postgres, settings
 from consdb_pipelines.consdb.instruments import INSTRUMENTS
 from consdb_pipelines.consdb.schemas import create_schema
 from consdb_pipelines.local import postgres_server
+from consdb_pipelines_tests.support.command import wait_for
 from consdb_pipelines_tests.support.old_layout import make_old_layout
 from consdb_pipelines_tests.support.requirements import require
 
@@ -98,6 +100,14 @@ def read_only_role(connection, database, monkeypatch):
     monkeypatch.setenv("DB_USER", role)
     monkeypatch.setenv("DB_PASS", "only:reads@/")
     return role
+
+
+@pytest.fixture
+def last_night():
+    """The night that has just ended. A rollover that could come during the test is waited out."""
+    night = day_obs.last_finished(datetime.now(UTC) + timedelta(minutes=1))
+    wait_for(lambda: day_obs.last_finished() == night)
+    return night
 
 
 @pytest.fixture(scope="session")

@@ -65,16 +65,16 @@ def test_a_night_turns_green_in_the_demo_once_its_file_has_arrived(page, tmp_pat
         assert (rival.returncode, "is in use" in rival.stderr) == (1, True)
 
         page.goto(f"{url}/locations/consdb_pipelines/jobs/consdb_night/runs")
-        expect(page.get_by_text("Success", exact=True)).to_have_count(4)
+        # The nightly schedule adds runs and events of its own if the test spans 12:06 UTC.
+        expect(page.get_by_text("Success", exact=True).nth(3)).to_be_visible()
         open_night_of_check(page, url, asset, check, day)
         expect(page.get_by_role("cell", name="21-24", exact=True)).to_be_visible()
         expect(page.get_by_text("Then materialize this night again")).to_be_visible()
 
         shutil.copytree(directory / "consdb/late", directory / "consdb/quicklook", dirs_exist_ok=True)
         materialize(page, url, asset, day)
-        assert wait_for(lambda: events(demo.output())) == [
-            f"INFO event=consdb_table_consistency_ok instrument=lsstcam day_obs={day}"
-        ]
+        all_clear = f"INFO event=consdb_table_consistency_ok instrument=lsstcam day_obs={day}"
+        wait_for(lambda: all_clear in events(demo.output()))
 
         def shows_the_new_result():
             open_night_of_check(page, url, asset, check, day)
@@ -109,10 +109,9 @@ def test_up_backfills_nights_with_a_read_only_role_and_its_storage_in_postgres(
     with service(tmp_path / "log", "up", "--dir", tmp_path / "state", *free_ports()) as up:
         url = up.wait_for_url()
         materialize(page, url, "latiss/exposure", f"[{DAY}...{DAY + 1}]")
+        finished = f"SELECT count(*) FROM runs WHERE status = 'SUCCESS' AND partition <= '{DAY + 1}'"
         with postgres.connect(storage) as connection:
-            wait_for(
-                lambda: select(connection, "SELECT count(*) FROM runs WHERE status = 'SUCCESS'") >= [(2,)]
-            )
+            wait_for(lambda: select(connection, finished) == [(2,)])
         for day in (DAY, DAY + 1):
             assert (
                 f"WARNING event=consdb_table_consistency_no_data instrument=latiss day_obs={day}"

@@ -12,8 +12,6 @@ from consdb_pipelines_tests.support.drops import with_cell
 from consdb_pipelines_tests.support.observatory import AT_ONCE, NIGHT
 from consdb_pipelines_tests.support.runs import execute, failing, tick
 
-LAST_NIGHT = day_obs.last_finished(datetime.now(UTC))
-
 
 @pytest.fixture
 def root(observatory, tmp_path, monkeypatch):
@@ -34,38 +32,40 @@ def sense(instance):
     return None
 
 
-def test_the_sensor_follows_a_drop_from_refusal_to_agreement(observatory, drops, root, instance, monkeypatch):
+def test_the_sensor_follows_a_drop_from_refusal_to_agreement(
+    observatory, drops, root, instance, last_night, monkeypatch
+):
     monkeypatch.setattr(updates, "deadline", lambda night: datetime(2999, 1, 1, tzinfo=UTC))
     visit = observatory.observe(0.1, range(3))
     observatory.replicate()
-    tables, folder = drops.tables(range(3), {visit.source_id(0): 0}), root / str(LAST_NIGHT)
-    (write_drop(folder, LAST_NIGHT, tables) / "manifest.json").unlink()
+    tables, folder = drops.tables(range(3), {visit.source_id(0): 0}), root / str(last_night)
+    (write_drop(folder, last_night, tables) / "manifest.json").unlink()
     assert sense(instance) is None
 
     write_drop(
-        folder, LAST_NIGHT, tables | {"SSObject": with_cell(tables["SSObject"], "designation", 1, "?")}
+        folder, last_night, tables | {"SSObject": with_cell(tables["SSObject"], "designation", 1, "?")}
     )
     pending = {"apdb_and_ppdb_agree": "WARN", "landed_before_next_night": "WARN"}
-    assert sense(instance) == (LAST_NIGHT, {"drop_is_valid": "ERROR"} | pending)
+    assert sense(instance) == (last_night, {"drop_is_valid": "ERROR"} | pending)
     assert sense(instance) is None
 
-    write_drop(folder, LAST_NIGHT, tables)
-    assert sense(instance) == (LAST_NIGHT, {"apdb_and_ppdb_agree": "WARN"})
+    write_drop(folder, last_night, tables)
+    assert sense(instance) == (last_night, {"apdb_and_ppdb_agree": "WARN"})
     assert sense(instance) is None
     observatory.replicate(AT_ONCE)
-    assert sense(instance) == (LAST_NIGHT, {})
+    assert sense(instance) == (last_night, {})
     assert sense(instance) is None
 
 
-def test_nights_are_applied_oldest_first_and_lateness_shows(drops, root, instance, monkeypatch):
+def test_nights_are_applied_oldest_first_and_lateness_shows(drops, root, instance, last_night, monkeypatch):
     monkeypatch.setattr(updates, "deadline", lambda night: datetime(2026, 1, 1, tzinfo=UTC))
-    earlier = [day_obs.shift(LAST_NIGHT, days) for days in (-2, -1)]
+    earlier = [day_obs.shift(last_night, days) for days in (-2, -1)]
     for night in earlier:
         write_drop(root / str(night), night, drops.tables(range(3)))
     nights = dict(iter(lambda: sense(instance), None))
-    assert list(nights) == [*earlier, LAST_NIGHT]
+    assert list(nights) == [*earlier, last_night]
     assert nights[earlier[0]] == nights[earlier[1]] == {"landed_before_next_night": "WARN"}
-    assert nights[LAST_NIGHT]["landed_before_next_night"] == "ERROR"
+    assert nights[last_night]["landed_before_next_night"] == "ERROR"
 
 
 def test_the_daily_export_passes_only_when_it_is_complete(observatory, root, instance):
@@ -89,8 +89,10 @@ def test_expiry_fails_its_check_until_the_ppdb_has_the_old_rows(observatory, mon
     assert (failing(result), materialization.metadata["rows"].value) == ({}, 6)
 
 
-def test_the_sensor_retries_a_refusal_spares_a_correction_and_refuses_a_late_one(observatory, drops, root):
-    night, visit = LAST_NIGHT, observatory.observe(0.1, range(3))
+def test_the_sensor_retries_a_refusal_spares_a_correction_and_refuses_a_late_one(
+    observatory, drops, root, last_night
+):
+    night, visit = last_night, observatory.observe(0.1, range(3))
     first = drops.tables(range(3), {visit.source_id(0): 0})
     manifest = write_drop(root / str(night), night, first) / "manifest.json"
 

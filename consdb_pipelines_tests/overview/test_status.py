@@ -47,8 +47,8 @@ def is_recent(moment):
     return timedelta(0) <= datetime.now(UTC) - moment < timedelta(minutes=5)
 
 
-def test_consdb_needs_attention_until_its_files_are_mended(connection, tmp_path, monkeypatch):
-    day = day_obs.last_finished()
+def test_consdb_needs_attention_until_its_files_are_mended(connection, last_night, tmp_path, monkeypatch):
+    day = last_night
     night = SimulatedNight(tmp_path, LATISS, day, ["science"] * 2)
     night.write()
     mount = night.quicklook_folder / "exposure_quicklook.csv"
@@ -81,9 +81,9 @@ def test_consdb_needs_attention_until_its_files_are_mended(connection, tmp_path,
 
 
 def test_known_gaps_need_no_attention_but_a_faulty_file_does(
-    connection, read_only_role, tmp_path, monkeypatch
+    connection, read_only_role, last_night, tmp_path, monkeypatch
 ):
-    day = day_obs.last_finished()
+    day = last_night
     night = SimulatedNight(tmp_path, LATISS, day, ["science"])
     night.rows[EXPOSURE_QUICKLOOK].clear()
     night.write()
@@ -124,13 +124,13 @@ def test_replication_shows_its_lag_and_its_quarantine(observatory):
     assert look("replication")[1] == {}
 
 
-def test_a_solar_system_update_is_overdue_until_it_has_landed(observatory, drops, monkeypatch):
+def test_a_solar_system_update_is_overdue_until_it_has_landed(observatory, drops, last_night, monkeypatch):
     monkeypatch.setenv("SSP_DROP_ROOT", str(drops.root))
     assert list(look("replication")[1]) == ["Solar System"]
-    drops.apply(drops.tables([1]), day_obs.last_finished())
+    drops.apply(drops.tables([1]), last_night)
     assert look("replication")[1] == {}
     observatory.sql("UPDATE pipelines_ssp_updates SET finished_at = NULL")
-    assert look("replication")[1]["Solar System"].endswith(f'/{day_obs.last_finished()}"')
+    assert look("replication")[1]["Solar System"].endswith(f'/{last_night}"')
 
 
 def test_status_creates_nothing_in_the_ppdb(observatory):
