@@ -1,6 +1,7 @@
 """PostgreSQL's COPY, a page of undecoded rows at a time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
 
 from psycopg import errors, pq, sql
 
@@ -13,8 +14,11 @@ _PAGE_ROWS = 2000
 
 def copied_pages(
     connection: Connection, query: sql.Composable, options: str, page_rows: int = _PAGE_ROWS
-) -> Iterator[list[bytes]]:
-    """The server's messages, of which there is one for each row."""
+) -> Generator[list[bytes], None, None]:
+    """The server's messages, of which there is one for each row.
+
+    Close it if it may be left unfinished: until then, any other use of the connection waits for ever.
+    """
     statement = sql.SQL("COPY ({}) TO STDOUT ({})").format(query, sql.SQL(options))
     take_if_received, page = connection.pgconn.get_copy_data, []
     with connection.cursor().copy(statement) as copy:
@@ -40,12 +44,13 @@ def _raise_any_error(connection: Connection) -> None:
             raise errors.error_from_result(result)
 
 
-def binary_pages(connection: Connection, query: sql.Composable) -> Iterator[list[bytes]]:
+def binary_pages(connection: Connection, query: sql.Composable) -> Generator[list[bytes], None, None]:
     """A query's rows in the binary format, without its header and trailer."""
-    for number, page in enumerate(copied_pages(connection, query, "FORMAT binary")):
-        if number == 0:
-            page[0] = page[0].removeprefix(_BINARY_HEADER)
-        yield page[:-1] if page[-1] == _BINARY_TRAILER else page
+    with closing(copied_pages(connection, query, "FORMAT binary")) as pages:
+        for number, page in enumerate(pages):
+            if number == 0:
+                page[0] = page[0].removeprefix(_BINARY_HEADER)
+            yield page[:-1] if page[-1] == _BINARY_TRAILER else page
 
 
 def copy_binary(

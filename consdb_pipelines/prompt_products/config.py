@@ -60,7 +60,9 @@ def open_apdb(label: str = "consdb-pipelines") -> Iterator[Apdb]:
     else:
         assert isinstance(config, ApdbSqlConfig)
         with postgres.connect(_database(config.db_url, "APDB_CONFIG"), label=label) as connection:
-            yield SqlApdb(connection, config)
+            apdb = SqlApdb(connection, config)
+            with apdb.ending_readings():
+                yield apdb
 
 
 @contextmanager

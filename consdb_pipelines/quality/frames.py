@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass
 
 import pandas as pd
@@ -66,9 +67,9 @@ def _read_batches(connection: postgres.Connection, query: sql.Composable) -> Ite
             cursor = connection.execute(sql.SQL("SELECT * FROM ({}) AS q LIMIT 0").format(query))
             types = {each.name: each.type_display.partition("(")[0] for each in cursor.description or ()}
             page_rows = max(1, BATCH_CELLS // _PAGES_PER_BATCH // len(types))
-            pages = copied_pages(connection, query, "FORMAT csv", page_rows)
-            # An empty line gives a table of no rows its columns.
-            sizes = [spool.write(b"".join(page)) for page in pages] or [spool.write(b"\n")]
+            with closing(copied_pages(connection, query, "FORMAT csv", page_rows)) as pages:
+                # An empty line gives a table of no rows its columns.
+                sizes = [spool.write(b"".join(page)) for page in pages] or [spool.write(b"\n")]
         spool.flush()
         with pa.OSFile(spool.name) as text:
             start = 0

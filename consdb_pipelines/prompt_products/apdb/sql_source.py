@@ -1,8 +1,9 @@
 """An APDB in PostgreSQL."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from weakref import WeakSet
 
 from lsst.dax.apdb.sql import ApdbSqlConfig
 from psycopg import sql
@@ -34,6 +35,16 @@ class SqlApdb:
                 "check the namespace in APDB_CONFIG, and that replication is enabled"
             )
         connection.execute("SET jit = off")
+        self._readings = WeakSet[Generator[object, None, None]]()
+
+    @contextmanager
+    def ending_readings(self) -> Iterator[None]:
+        """One that an error in the PPDB left unfinished holds the connection, and would block its rollback."""
+        try:
+            yield
+        finally:
+            for reading in list(self._readings):
+                reading.close()
 
     def chunks(self) -> list[Chunk]:
         statement = "SELECT apdb_replica_chunk, last_update_time, unique_id FROM {} ORDER BY 1"
@@ -46,7 +57,7 @@ class SqlApdb:
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        with self.connection.transaction():
+        with self.connection.transaction(), self.ending_readings():
             self.connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
             yield
 
@@ -60,9 +71,14 @@ class SqlApdb:
             all_equal(table.key, "member", "data"),
             chunk.id,
         )
-        return binary_pages(self.connection, query)
+        self._readings.add(pages := binary_pages(self.connection, query))
+        return pages
 
     def update_records(self, chunk: Chunk) -> Iterator[UpdateRecord]:
+        self._readings.add(records := self._read_records(chunk))
+        return records
+
+    def _read_records(self, chunk: Chunk) -> Generator[UpdateRecord, None, None]:
         if UPDATES_TABLE in self.tables:
             columns = "update_time_ns, update_order, update_unique_id, update_payload"
             statement = self._on(UPDATES_TABLE, f"SELECT {columns} FROM {{}} WHERE apdb_replica_chunk = %s")

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -126,10 +127,11 @@ def _write_rows(ppdb: Ppdb, window: Window, writer: parquet.ParquetWriter) -> in
     with ppdb.connection.transaction(), ThreadPoolExecutor(1) as thread:
         postgres.prefer_indexes(ppdb.connection)
         writing = thread.submit(lambda: None)
-        for lines in copied_pages(ppdb.connection, window.query(), "FORMAT csv", _ROW_GROUP_ROWS):
-            writing.result()
-            writing = thread.submit(write, b"".join(lines))
-            rows += len(lines)
+        with closing(copied_pages(ppdb.connection, window.query(), "FORMAT csv", _ROW_GROUP_ROWS)) as pages:
+            for lines in pages:
+                writing.result()
+                writing = thread.submit(write, b"".join(lines))
+                rows += len(lines)
         writing.result()
     return rows
 
