@@ -39,7 +39,7 @@ class SqlApdb:
 
     @contextmanager
     def ending_readings(self) -> Iterator[None]:
-        """One that an error in the PPDB left unfinished holds the connection, and would block its rollback."""
+        """One that an error in the PPDB left unfinished would block this connection's rollback."""
         try:
             yield
         finally:
