@@ -1,10 +1,13 @@
 # The Dagster instance. `demo` and `up` copy this file into DAGSTER_HOME at each start, and the image
 # and the chart in deploy/ each lay their own run launcher over it.
 storage:
-  postgres:
-    # A postgresql+psycopg2:// URL: Dagster's storage does not work on psycopg 3.
-    postgres_url:
-      env: DAGSTER_POSTGRES_URL
+  custom:
+    module: consdb_pipelines.defs.storage
+    class: PooledPostgresStorage
+    config:
+      # A postgresql+psycopg2:// URL: Dagster's storage does not work on psycopg 3.
+      postgres_url:
+        env: DAGSTER_POSTGRES_URL
 
 # The default manager relays a run's stderr through `tail`, which can drop the last lines, and
 # those are the alerts. Without it, runs write straight to the stream that the collector reads.
