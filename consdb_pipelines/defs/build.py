@@ -46,6 +46,5 @@ def _prompt_products() -> dg.Definitions:
 
 
 def _kpf() -> dg.Definitions:
-    return dg.Definitions.merge(
-        kpf.definitions(), history.definitions(kpf.LIVE_JOB, kpf_settings.is_configured())
-    )
+    pruning = (history.definitions(job, kpf_settings.is_configured()) for job in (kpf.LIVE_JOB, kpf.SCAN_JOB))
+    return dg.Definitions.merge(kpf.definitions(), *pruning)

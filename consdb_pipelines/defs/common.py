@@ -12,6 +12,8 @@ warnings.filterwarnings("ignore", message=".*partitions_def.*AssetCheckSpec.*", 
 
 Results = Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]
 
+PARTITION_TAG = "dagster/partition"
+
 # Metadata is stored with every run and sent whole to the browser.
 MAX_TABLE_ROWS = 100
 MAX_TEXT_LENGTH = 1000
@@ -82,7 +84,7 @@ def run_once(
     defs: dg.Definitions, instance: dg.DagsterInstance, job_name: str, day: int | None = None
 ) -> None:
     """Run a job in this process, unless it has succeeded before."""
-    tags = {"dagster/partition": str(day)} if day else None
+    tags = {PARTITION_TAG: str(day)} if day else None
     if not instance.get_runs_count(
         dg.RunsFilter(job_name=job_name, statuses=[dg.DagsterRunStatus.SUCCESS], tags=tags)
     ):

@@ -6,13 +6,13 @@ from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 
-from consdb_pipelines.defs.common import sensing_if
+from consdb_pipelines.defs.common import PARTITION_TAG, sensing_if
 
 SENSOR_NAME = "retry_failed_nights"
 # Retry n waits n * n times this long, so that the last comes about 20 hours after the first failure.
 FIRST_WAIT_SECONDS, MAX_RETRIES = 15, 24
 _RETRY_TAG = "consdb_pipelines/retry"
-_PARTITION_TAG, _SCHEDULE_TAG = "dagster/partition", "dagster/schedule_name"
+_SCHEDULE_TAG = "dagster/schedule_name"
 
 
 def with_retries(defs: dg.Definitions, sensor_name: str = SENSOR_NAME) -> dg.Definitions:
@@ -40,13 +40,13 @@ def _due(instance: dg.DagsterInstance, job_names: set[str]) -> Iterator[dg.RunRe
     failures = dg.RunsFilter(statuses=[dg.DagsterRunStatus.FAILURE], updated_after=lately)
     for record in instance.get_run_records(failures):
         run = record.dagster_run
-        night, retry = run.tags.get(_PARTITION_TAG), int(run.tags.get(_RETRY_TAG, 0)) + 1
+        night, retry = run.tags.get(PARTITION_TAG), int(run.tags.get(_RETRY_TAG, 0)) + 1
         if not (night and run.job_name in job_names and {_SCHEDULE_TAG, _RETRY_TAG} & run.tags.keys()):
             continue
         waited = time.time() - (record.end_time or record.update_timestamp.timestamp())
         if retry > MAX_RETRIES or waited < FIRST_WAIT_SECONDS * retry**2:
             continue
-        same_night = dg.RunsFilter(job_name=run.job_name, tags={_PARTITION_TAG: night})
+        same_night = dg.RunsFilter(job_name=run.job_name, tags={PARTITION_TAG: night})
         if instance.get_run_ids(same_night, limit=1) == [run.run_id]:
             yield dg.RunRequest(
                 job_name=run.job_name,

@@ -3,29 +3,14 @@
 from datetime import UTC, datetime, timedelta
 
 import dagster as dg
-import pytest
 
-from consdb_pipelines import postgres
 from consdb_pipelines.defs import history
-from consdb_pipelines.defs.build import build_definitions
 from consdb_pipelines.defs.prompt_products.keys import REPLICA_CHUNKS, VERIFIED_NIGHT
-from consdb_pipelines.local import dagster_services, postgres_server
 from consdb_pipelines_tests.support.nights import select
 from consdb_pipelines_tests.support.observatory import NIGHT
 from consdb_pipelines_tests.support.runs import execute, tick
 
 JOB = "ppdb_replication"
-
-
-@pytest.fixture
-def storage(server, tmp_path, monkeypatch):
-    database = postgres_server.ensure_database(server, "pruned_history")
-    for name, value in dagster_services.prepare_home(
-        tmp_path, dagster_services.storage_url(database)
-    ).items():
-        monkeypatch.setenv(name, value)
-    with postgres.connect(database) as connection:
-        yield connection
 
 
 def test_old_runs_go_with_all_their_rows_and_what_is_read_stays(observatory, storage, monkeypatch):
@@ -53,16 +38,3 @@ def test_old_runs_go_with_all_their_rows_and_what_is_read_stays(observatory, sto
         assert instance.get_materialized_partitions(VERIFIED_NIGHT) == {str(NIGHT)}
         assert instance.get_latest_materialization_event(REPLICA_CHUNKS).run_id == newest_success
         assert tick("ppdb_every_minute", instance) == []
-
-
-def test_only_jobs_without_partitions_are_pruned():
-    defs = build_definitions()
-    pruned = [
-        schedule.job_name.removeprefix("prune_").removesuffix("_history")
-        for schedule in defs.schedules
-        if schedule.job_name.startswith("prune_")
-    ]
-    assert {name: defs.resolve_job_def(name).partitions_def for name in pruned} == {
-        JOB: None,
-        "kpf_live": None,
-    }

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 import dagster as dg
 import pytest
 
+from consdb_pipelines.defs import history
 from consdb_pipelines.defs.build import build_definitions
 from consdb_pipelines.defs.instance import fail_unfinished_runs, open_instance
 from consdb_pipelines.defs.kpf.assets import LIVE, NIGHT, REPROCESSED, REPROCESSING_POOL
@@ -215,3 +216,36 @@ def test_opening_gives_reprocessing_one_slot_and_ends_runs_only_when_asked(defs,
     fail_unfinished_runs(instance)
     assert [instance.get_run_by_id(run.run_id).is_finished for run in (left, waiting)] == [True, False]
     assert instance.event_log_storage.get_concurrency_info(REPROCESSING_POOL).slot_count == 1
+
+
+def test_pruning_the_scan_leaves_each_night_its_status_and_checks(tsdb, defs, storage, monkeypatch):
+    monkeypatch.setattr(history, "BATCH_RUNS", 2)
+    monkeypatch.setenv("DAGSTER_HISTORY_DAYS", "0")
+    nights = [str(DAY + number) for number in range(3)]
+    thrice, once, failed = nights
+    asset = defs.resolve_asset_graph().get(NIGHT)
+
+    def scan(night):
+        return execute(SCAN_JOB, instance, partition_key=night, raise_on_error=False).run_id
+
+    def shown():
+        instance.wipe_asset_cached_status([NIGHT])
+        checks = instance.event_log_storage.get_asset_check_partition_info(list(asset.check_keys))
+        return instance.get_status_by_partition(NIGHT, nights, asset.partitions_def), set(checks)
+
+    with dg.DagsterInstance.get() as instance:
+        kept = [scan(once), scan(failed)]
+        superseded = [scan(thrice), scan(thrice)]
+        kept.append(scan(thrice))
+        with monkeypatch.context() as broken:
+            broken.setenv("TSDBNAME", "absent")
+            superseded.append(scan(failed))
+            kept.append(scan(failed))
+        statuses, checks = shown()
+        assert [statuses[night].name for night in nights] == ["MATERIALIZED", "MATERIALIZED", "FAILED"]
+        assert {check.partition_key for check in checks} == set(nights)
+
+        assert execute(f"prune_{SCAN_JOB}_history", instance).success
+        assert instance.get_run_ids(dg.RunsFilter(job_name=SCAN_JOB)) == kept[::-1]
+        assert shown() == (statuses, checks)
+        assert not any(map(instance.all_logs, superseded))

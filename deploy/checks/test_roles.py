@@ -135,6 +135,7 @@ def test_the_roles_can_do_all_that_they_should_and_no_more(server, tmp_path, mon
             "apdb_pruning",
             "apdb_expiry",
             "prune_kpf_live_history",
+            "prune_kpf_scan_history",
             "prune_ppdb_replication_history",
         ):
             run_job(name)
