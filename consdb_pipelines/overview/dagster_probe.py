@@ -21,6 +21,13 @@ MAX_DAEMON_SILENCE_SECONDS = 300
 CHECK_ALLOWANCE = timedelta(hours=2)
 FAILURES_SHOWN_FOR = timedelta(days=2)
 
+# Comparisons of the APDB with the PPDB, which take too long for a probe to repeat.
+PROOFS = {
+    "matches_apdb": ("ppdb", "verified_night"),
+    "apdb_and_ppdb_agree": ("ssp", "daily_update"),
+    "old_chunks_are_proven": ("apdb", "pruned_chunks"),
+    "old_rows_are_in_ppdb": ("apdb", "retention_window"),
+}
 _TSDB_ASSETS = (("kpf", "live_observations"), ("kpf", "tsdb_observations"))
 
 
@@ -29,6 +36,7 @@ def probe(standing: Standing) -> None:
         _note_daemon(standing, connection)
         _note_failed_jobs(standing, connection)
         _note_failed_ticks(standing, connection)
+        _note_failed_proofs(standing, connection)
         successes = {"tsdb": [_materialized(connection, key) for key in _TSDB_ASSETS]}
         if settings.consdb_is_configured():
             successes["consdb"] = _note_checks(standing, connection)
@@ -87,6 +95,31 @@ def _note_failed_ticks(standing: Standing, connection: postgres.Connection) -> N
     for (name,) in failed:
         place = f"{settings.dagster_url() or ''}/automation"
         standing.note(one_line(name), "its last tick failed", f"read the tick's error under {place}")
+
+
+def _note_failed_proofs(standing: Standing, connection: postgres.Connection) -> None:
+    """Their runs succeed. A mere warning, such as for a night with no chunks, is left to the UI."""
+    for check, key in PROOFS.items():
+        failed = connection.execute(
+            """
+            SELECT partition FROM (
+                SELECT DISTINCT ON (partition) partition, execution_status, evaluation_event
+                FROM asset_check_executions
+                WHERE asset_key = %s AND check_name = %s AND execution_status <> 'PLANNED'
+                ORDER BY partition DESC, id DESC
+            ) AS latest
+            WHERE execution_status = 'FAILED' AND strpos(evaluation_event, '"AssetCheckSeverity.ERROR"') > 0
+            ORDER BY partition DESC
+            """,
+            [json.dumps(key), check],
+        ).fetchall()
+        if failed:
+            (night,), *others = failed
+            text = f"fails for {one_line(night)}" if night else "fails"
+            text += f", and for {counted(len(others), 'other night')}" if others else ""
+            standing.note(
+                check, text, f"follow this check's advice in Dagster, and materialize {'/'.join(key)}"
+            )
 
 
 def _note_checks(standing: Standing, connection: postgres.Connection) -> list[datetime | None]:

@@ -18,17 +18,18 @@ from prometheus_client import generate_latest
 from consdb_pipelines import day_obs, postgres, settings
 from consdb_pipelines.consdb.instruments import LATISS
 from consdb_pipelines.consdb.tables import EXPOSURE_QUICKLOOK, TABLES
+from consdb_pipelines.defs.build import build_definitions
 from consdb_pipelines.kpf import problems, queue, schema
 from consdb_pipelines.kpf import settings as kpf_settings
 from consdb_pipelines.kpf.levels import Level
-from consdb_pipelines.local import dagster_services, postgres_server
 from consdb_pipelines.local.simulated_night import SimulatedNight
-from consdb_pipelines.overview.dagster_probe import CHECK_ALLOWANCE
+from consdb_pipelines.overview.dagster_probe import CHECK_ALLOWANCE, PROOFS
 from consdb_pipelines.overview.metrics import GAUGES, Gauges
 from consdb_pipelines.overview.survey import Surveyor
 from consdb_pipelines.prompt_products import quarantine
 from consdb_pipelines_tests.support.command import run
 from consdb_pipelines_tests.support.nights import load, set_roots
+from consdb_pipelines_tests.support.observatory import NIGHT
 from consdb_pipelines_tests.support.prompt_fixtures import both_backends
 from consdb_pipelines_tests.support.runs import execute
 from consdb_pipelines_tests.support.site import samples
@@ -178,18 +179,36 @@ def record_tick(instance, status, **details):
     instance.create_tick(tick)
 
 
-def test_dagsters_history_gives_the_last_check_and_what_has_stopped(server, database, tmp_path, monkeypatch):
-    storage = postgres_server.ensure_database(server, "dagster_history")
+def test_a_failed_verification_needs_attention_until_its_night_is_repaired(observatory, storage):
+    def verify(night, repair=False):
+        config = {"ops": {"ppdb__verified_night": {"config": {"repair": repair}}}}
+        assert execute("ppdb_verification", instance, partition_key=str(night), run_config=config).success
+        return [found.text for found in look("dagster")[0].findings if found.subject == "matches_apdb"]
+
+    observatory.observe(0.1, range(4))
+    observatory.replicate()
+    observatory.sql('UPDATE "DiaSource" SET ra = ra + 1')
+    with dg.DagsterInstance.get() as instance:
+        assert verify(NIGHT) == [f"fails for {NIGHT}"]
+        assert "ppdb/verified_night" in look("dagster")[1]["matches_apdb"]
+        assert verify(NIGHT + 1) == [f"fails for {NIGHT}"], "a night with no chunks only warns"
+        assert verify(NIGHT, repair=True) == []
+
+
+def test_the_proofs_are_checks_that_exist():
+    named = {dg.AssetCheckKey(dg.AssetKey(key), check) for check, key in PROOFS.items()}
+    assert named <= build_definitions().resolve_asset_graph().asset_check_keys
+
+
+def test_dagsters_history_gives_the_last_check_and_what_has_stopped(database, storage, monkeypatch):
     monkeypatch.setenv("INSTRUMENTS", "latiss")
-    for name, value in dagster_services.prepare_home(tmp_path, dagster_services.storage_url(storage)).items():
-        monkeypatch.setenv(name, value)
     due = day_obs.last_finished(datetime.now(UTC) - CHECK_ALLOWANCE)
     options = {
         "partition_key": str(due),
         "raise_on_error": False,
         "asset_selection": [dg.AssetKey(["latiss", table.name]) for table in TABLES],
     }
-    with dg.DagsterInstance.from_config(str(tmp_path)) as instance:
+    with dg.DagsterInstance.get() as instance:
         with monkeypatch.context() as broken:
             broken.setenv("DB_NAME", "absent")
             assert not execute("consdb_night", instance, **options).success
@@ -207,8 +226,7 @@ def test_dagsters_history_gives_the_last_check_and_what_has_stopped(server, data
     assert (remedies, metrics["dagster_daemon_heartbeat_age_seconds",]) == ({}, pytest.approx(50, abs=15))
     assert metrics["last_check_timestamp_seconds", "latiss"] == pytest.approx(time.time(), abs=120)
     assert is_recent(look("consdb")[0].last_success)
-    with postgres.connect(storage) as history:
-        history.execute("UPDATE event_logs SET timestamp = timestamp - interval '27 hours'")
+    storage.execute("UPDATE event_logs SET timestamp = timestamp - interval '27 hours'")
     assert list(look("dagster")[1]) == ["latiss"], "a check made during the night counts"
 
 
