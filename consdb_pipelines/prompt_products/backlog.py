@@ -41,7 +41,7 @@ def survey(
         elif not apdb.is_live and _recount_is_due(entry := entries[chunk.id], is_tick):
             if time.monotonic() >= deadline:
                 uncounted += 1
-            elif apdb.count(chunk) != entry.rows:
+            elif apdb.count(chunk) != sum(part["rows"] for part in ledger.contents(ppdb, entry).values()):
                 ready.append(chunk)
             else:
                 ledger.note_count(ppdb, chunk)

@@ -117,8 +117,9 @@ def _recorded_verdicts(ppdb: Ppdb, day_obs: int, present: list[Chunk]) -> Iterat
             and (entry.chunk, entry.unique_id) not in states
             and (entry.proved or entry.chunk not in ids)
         ):
-            rows = entry.rows - int(entry.contents[UPDATES]["rows"])
-            checksums = ", ".join(f"{name} {part['checksum']}" for name, part in entry.contents.items())
+            contents = ledger.contents(ppdb, entry)
+            rows = sum(part["rows"] for name, part in contents.items() if name != UPDATES)
+            checksums = ", ".join(f"{name} {part['checksum']}" for name, part in contents.items())
             when = f"{entry.verified_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
             summary = f"pruned; {counted(rows, 'row')} matched on {when} (checksums: {checksums})"
             yield Verdict(entry.chunk, summary, rows, is_proven=True)

@@ -4,6 +4,7 @@ from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import NamedTuple, TypedDict
 from uuid import UUID
 
 import numpy as np
@@ -20,20 +21,22 @@ Hashes = NDArray[np.uint64]
 _STORED = np.dtype("<u8")
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
+    """Without its contents, since each tick reads a year of these if the APDB is never pruned."""
+
     chunk: int
     unique_id: UUID
-    contents: dict[str, dict[str, int | str]]  # rows and checksum, by table
     read_at: datetime
     counted_at: datetime
     verified_at: datetime | None
     proved: bool
 
-    @property
-    def rows(self) -> int:
-        """Update records included."""
-        return sum(int(part["rows"]) for part in self.contents.values())
+
+class Part(TypedDict):
+    """What was read of one table, or of the update records."""
+
+    rows: int
+    checksum: str
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ class Reading:
     def count(self, name: str) -> int:
         return sum(map(len, self._hashes[name]))
 
-    def contents(self) -> dict[str, dict[str, int | str]]:
+    def contents(self) -> dict[str, Part]:
         """A checksum is the sum of the rows' hashes, so their order does not matter."""
         return {
             name: {"rows": self.count(name), "checksum": f"{int(np.concatenate(pages).sum()):016x}"}
@@ -85,7 +88,7 @@ class Reading:
         return hashes.astype(_STORED, copy=False).tobytes()
 
 
-_ENTRIES = "SELECT chunk, unique_id, contents, read_at, counted_at, verified_at, proved FROM pipelines_ledger"
+_ENTRIES = "SELECT chunk, unique_id, read_at, counted_at, verified_at, proved FROM pipelines_ledger"
 _COPIES = 'SELECT apdb_replica_chunk, unique_id, replica_time FROM "PpdbReplicaChunk"'
 
 
@@ -99,6 +102,15 @@ def current_entries(ppdb: Ppdb, chunks: Sequence[Chunk]) -> dict[int, Entry]:
         binary=True,
     ).fetchall()
     return {row[0]: Entry(*row) for row in rows if wanted[row[0]] == row[1]}
+
+
+def contents(ppdb: Ppdb, entry: Entry) -> dict[str, Part]:
+    """Empty if the chunk has just been read again."""
+    row = ppdb.connection.execute(
+        "SELECT contents FROM pipelines_ledger WHERE chunk = %s AND unique_id = %s",
+        [entry.chunk, entry.unique_id],
+    ).fetchone()
+    return row[0] if row else {}
 
 
 def copies(ppdb: Ppdb, ids: Sequence[int]) -> dict[int, Copy]:
