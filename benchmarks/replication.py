@@ -78,6 +78,7 @@ def _compare(
 ) -> None:
     new_ppdb(server, directory, "parts")
     reading, writing = _time_the_parts()
+    _vacuum_ppdb()
     elapsed, baseline, rows = _race(server, lambda name: new_ppdb(server, directory, name))
     label = f"{rows:,} rows from {kind}, {rows / elapsed:,.0f} a second"
     report_speed_up(label, elapsed, baseline, at_least)
@@ -109,10 +110,18 @@ def _race(server: Database, prepare_ppdb: Callable[[str], object]) -> tuple[floa
         prepare_ppdb("theirs")
         command = [*script, os.environ["APDB_CONFIG"], os.environ["PPDB_CONFIG"]]
         theirs.append(float(run(command, {"PGPASSWORD": server.password.revealed})))
+        _vacuum_ppdb()
         prepare_ppdb("ours")
         elapsed, rows = replicate_timed()
         ours.append(elapsed)
+        _vacuum_ppdb()
     return median(ours), median(theirs), rows
+
+
+def _vacuum_ppdb() -> None:
+    """Or autovacuum would clear up after one contender during the other's turn."""
+    with open_both() as (_, ppdb):
+        ppdb.connection.execute("VACUUM ANALYZE")
 
 
 def _let_the_night_pass() -> None:
