@@ -1,9 +1,10 @@
 """Copying chunks, each in one transaction. Copying one again adds what is new and changes nothing else."""
 
 import time
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from consdb_pipelines import postgres
 from consdb_pipelines.prompt_products.apdb.source import Apdb
@@ -69,8 +70,9 @@ def copy_chunk(apdb: Apdb, ppdb: Ppdb, chunk: Chunk, columns: Columns) -> Counte
         reading = ledger.Reading(seen if copy else None)
         contested = []
         with apdb.snapshot():
+            taken = _copy_directly(apdb, ppdb, chunk, columns, reading) if is_first_copy else []
             for table in DIA_TABLES:
-                if is_first_copy and _copy_directly(apdb, ppdb, chunk, table, columns[table], reading):
+                if table in taken:
                     added[table.name] = reading.count(table.name)
                     continue
                 staged = StagedRows(ppdb, chunk.id, table, columns[table])
@@ -89,13 +91,29 @@ def copy_chunk(apdb: Apdb, ppdb: Ppdb, chunk: Chunk, columns: Columns) -> Counte
 
 
 def _copy_directly(
-    apdb: Apdb, ppdb: Ppdb, chunk: Chunk, table: DiaTable, columns: Sequence[str], reading: ledger.Reading
-) -> bool:
-    try:
-        with ppdb.connection.transaction():
-            copy_directly(
-                ppdb, table, columns, reading.new_rows(table.name, apdb.rows(chunk, table, columns))
-            )
-    except postgres.REFUSED_DATA:
-        return False
-    return True
+    apdb: Apdb, ppdb: Ppdb, chunk: Chunk, columns: Columns, reading: ledger.Reading
+) -> list[DiaTable]:
+    """Returns the tables of which the PPDB took every row. Of the others it has taken none."""
+    taken = []
+    readings = _overlapping([apdb.rows(chunk, table, columns[table]) for table in DIA_TABLES])
+    for table, pages in zip(DIA_TABLES, readings, strict=True):
+        try:
+            with ppdb.connection.transaction():
+                copy_directly(ppdb, table, columns[table], reading.new_rows(table.name, pages))
+            taken.append(table)
+        except postgres.REFUSED_DATA:
+            deque(pages, maxlen=0)  # a SQL APDB serves one reading at a time
+    return taken
+
+
+def _overlapping(readings: Sequence[Iterator[list[bytes]]]) -> list[Iterator[list[bytes]]]:
+    """Each starts the next as it ends, so that the APDB works while the PPDB stores the last pages."""
+    first_page: list[list[bytes]] = []
+
+    def pages(this: Iterator[list[bytes]], following: Iterable[list[bytes]]) -> Iterator[list[bytes]]:
+        if first_page:
+            yield first_page.pop()
+        yield from this
+        first_page.extend(islice(following, 1))
+
+    return list(map(pages, readings, [*readings[1:], ()]))

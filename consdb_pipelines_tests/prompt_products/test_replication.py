@@ -105,7 +105,7 @@ def test_a_write_between_the_reads_of_two_tables_arrives_whole(observatory, monk
     def interrupted(found, table, columns):
         if table is DIA_SOURCE and pending:
             observatory.observe(pending.pop(), range(10, 14))
-        return read(found, table, columns)
+        yield from read(found, table, columns)
 
     monkeypatch.setattr(observatory.apdb, "rows", interrupted)
     assert observatory.replicate() == [0]

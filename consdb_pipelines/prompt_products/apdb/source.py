@@ -35,7 +35,7 @@ class Apdb(Protocol):
         """Reads within it see one moment, if the back end can do that."""
 
     def rows(self, chunk: Chunk, table: DiaTable, columns: Sequence[str]) -> Iterator[list[bytes]]:
-        """Pages of rows in PostgreSQL's binary COPY format. Text columns must come last."""
+        """Pages of rows in PostgreSQL's binary COPY format, read on demand. Text columns must come last."""
 
     def update_records(self, chunk: Chunk) -> Iterator[UpdateRecord]: ...
 

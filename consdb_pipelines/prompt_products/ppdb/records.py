@@ -1,9 +1,10 @@
 """Update records: reading their JSON, and keeping them, since a row's right value depends on them all."""
 
-import json
 import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
+
+from pydantic_core import from_json
 
 from consdb_pipelines.prompt_products.apdb.source import UpdateRecord
 from consdb_pipelines.prompt_products.chunks import SAME_INSTANT_SECONDS, to_mjd
@@ -100,7 +101,7 @@ IS_UNKNOWN = """
 def parse(record: UpdateRecord) -> Update:
     """One that is not understood has no target, and so waits until someone dismisses it."""
     try:
-        fields = json.loads(record.payload)
+        fields = from_json(record.payload)
         name = fields["update_type"]
         kind = _KINDS[name]
         forced = kind.table is DIA_FORCED_SOURCE
@@ -121,7 +122,7 @@ def parse(record: UpdateRecord) -> Update:
             new_time,
             _integer(fields[COUNT], bits=32) if counts else None,
         )
-    except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
+    except (ValueError, KeyError, TypeError, OverflowError):
         return Update("not understood")
 
 

@@ -20,8 +20,8 @@ DROP TABLE IF EXISTS pg_temp.touched_objects;
 CREATE TEMP TABLE touched_objects ON COMMIT DROP AS
 SELECT target_id, min(since) AS since, (
     SELECT true FROM pipelines_updates AS u
-    WHERE u.target_id = t.target_id AND u.target_table = 'DiaObject' AND new_count IS NOT NULL LIMIT 1
-) AS is_recounted
+    WHERE u.target_id = t.target_id AND u.target_table = 'DiaObject' LIMIT 1
+) AS has_records
 FROM touched AS t WHERE target_table = 'DiaObject' GROUP BY 1 ORDER BY 1
 """
 
@@ -52,22 +52,26 @@ def _settle_objects(ppdb: Ppdb, cells: Mapping[str, str], source_is_live: bool) 
         INSERT INTO pipelines_original_counts
         SELECT r."{OBJECT_ID}", r."{START}", r."{COUNT}"
         FROM {_versions(whole_history=source_is_live)}
-        WHERE is_recounted AND (SELECT true {later_counts} LIMIT 1)
+        WHERE has_records AND (SELECT true {later_counts} LIMIT 1)
         ON CONFLICT DO NOTHING
         """
     )
+    # Most objects have no record, and their versions need no further lookups.
+    end = f"CASE WHEN has_records THEN {cells[END]} ELSE r.next_start END"
     # An earlier end that is already stored may come from a record that upstream's tool applied and deleted.
-    end = f'least({cells[END]}, CASE WHEN r."{END}" >= r."{START}" THEN r."{END}" END)'
-    count = f'CASE WHEN is_recounted THEN {cells[COUNT]} ELSE r."{COUNT}" END'
-    _update(ppdb, DIA_OBJECT, _versions(), {END: end, COUNT: count})
+    end = f'least({end}, CASE WHEN r."{END}" >= r."{START}" THEN r."{END}" END)'
+    count = f'CASE WHEN has_records THEN {cells[COUNT]} ELSE r."{COUNT}" END'
+    versions = _versions(f'lead("{START}") OVER (ORDER BY "{START}") AS next_start')
+    _update(ppdb, DIA_OBJECT, versions, {END: end, COUNT: count})
 
 
-def _versions(*, whole_history: bool = False) -> str:
+def _versions(*further: str, whole_history: bool = False) -> str:
     """Each object's versions as `r`, from the last one before `since`, so that history costs nothing."""
     of_object = f'FROM "DiaObject" WHERE "{OBJECT_ID}" = t.target_id'
     previous = f'SELECT "{START}" {of_object} AND "{START}" < t.since ORDER BY 1 DESC LIMIT 1'
     recent = "" if whole_history else f'AND "{START}" >= coalesce(({previous}), t.since)'
-    return f"touched_objects AS t, LATERAL (SELECT tableoid, ctid, * {of_object} {recent} OFFSET 0) AS r"
+    cells = ", ".join(["tableoid, ctid, *", *further])
+    return f"touched_objects AS t, LATERAL (SELECT {cells} {of_object} {recent} OFFSET 0) AS r"
 
 
 def _update(ppdb: Ppdb, table: DiaTable, rows: str, cells: Mapping[str, str]) -> None:
