@@ -82,10 +82,13 @@ class Batch:
         obs_id = observation.obs_id
         present = [level for level, stamp in zip(LEVELS, observation.to_record, strict=True) if stamp]
         # Rows from a 2D file outlive it, until an operator has confirmed that the observation is lost.
-        if not present and (self._forgetting or not self._has_2d_row(obs_id)):
-            for gone in (None, *LEVELS):
-                self._gone[gone].append(obs_id)
-            return
+        if not present:
+            if self._forgetting or not self._has_2d_row(obs_id):
+                for gone in (None, *LEVELS):
+                    self._gone[gone].append(obs_id)
+                return
+            if not (observation.losses or observation.unexamined):
+                self._report(obs_id, Level.D2, Kind.LOST, "has rows, but its observation has no file left")
         with_table = {level for level in present if level in had_table}
         for level, stamp in zip(LEVELS, observation.on_disk, strict=True):
             if level not in present and level is not Level.D2:

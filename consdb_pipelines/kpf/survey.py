@@ -121,6 +121,8 @@ def _hold_what_is_out_of_sight(
             if loss:
                 stamps[position] = before[position]
                 observation.losses.append(loss)
+    if Level.D2 in already_lost and not any(stamps):
+        observation.losses.append(already_lost[Level.D2])
     observation.to_record = tuple(stamps)
 
 

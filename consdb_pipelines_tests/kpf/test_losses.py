@@ -6,7 +6,16 @@ import pytest
 
 from consdb_pipelines.kpf.levels import LEVELS
 from consdb_pipelines.local import simulated_kpf_fits
-from consdb_pipelines_tests.kpf.support import NIGHT, causes, cell, dump, tables_holding, tables_of, written
+from consdb_pipelines_tests.kpf.support import (
+    NIGHT,
+    causes,
+    cell,
+    dump,
+    observation,
+    tables_holding,
+    tables_of,
+    written,
+)
 from consdb_pipelines_tests.support.command import run
 
 L0, D2, L1, L2 = LEVELS
@@ -122,3 +131,16 @@ def test_rows_of_kecks_ingester_outlast_a_file_that_is_cut_between_two_hdus(tsdb
         simulated_kpf_fits.write(night[0].path(level), night[0].hdus(level)[:2])
     assert [problem.kind for problem in tsdb.ingest(NIGHT).problems] == ["cut short"] * 2
     assert dump(tsdb.connection) == before
+
+
+@pytest.mark.parametrize("levels", [[D2], [L1], [L1, L2], [L2, D2], [D2, L1, L2]])
+def test_an_observation_with_no_l0_can_be_forgotten_once_its_last_file_has_gone(tsdb, night, levels):
+    found = observation(tsdb, 3).write(levels)
+    for level in levels:
+        assert tsdb.ingest(NIGHT).problems == []
+        found.path(level).unlink()
+    assert [problem.level for problem in tsdb.ingest(NIGHT).problems] == [D2]
+    assert (tables_holding(tsdb, found), tsdb.ingest(NIGHT).read) == (tables_of(D2), 0)
+    assert len(tsdb.ingest(NIGHT, force=True).problems) == 1
+    tsdb.forget(NIGHT, tsdb.losses(NIGHT))
+    assert (tables_holding(tsdb, found), tsdb.ingest(NIGHT).problems) == (set(), [])
