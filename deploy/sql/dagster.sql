@@ -7,3 +7,5 @@ GRANT SELECT (timestamp) ON daemon_heartbeats TO :"reader";
 GRANT SELECT (id, run_id, pipeline_name, partition, backfill_id, status, update_timestamp) ON runs TO :"reader";
 GRANT SELECT (selector_id, status, timestamp, tick_body) ON job_ticks TO :"reader";
 GRANT SELECT (id, asset_key, partition, dagster_event_type, timestamp) ON event_logs TO :"reader";
+GRANT SELECT (id, asset_key, check_name, partition, execution_status, evaluation_event)
+    ON asset_check_executions TO :"reader";
