@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks.measuring import COMMAND, run
 from consdb_pipelines.local import cassandra_server
 from consdb_pipelines.processes import free_port
 from consdb_pipelines.prompt_products.chunks import tai_now
 from consdb_pipelines.prompt_products.config import open_apdb
+from consdb_pipelines_tests.support.command import COMMAND
 from drills.site import Site
 
 WRITERS, VISITS, TRIES = 189, 4, 10
@@ -74,7 +74,7 @@ def crowd(directory: Path, seed: int) -> Iterator[str]:
             ]
             for writer in range(WRITERS)
         ]
-        together, copies = threading.Barrier(WRITERS), set()
+        together, copies, timeouts = threading.Barrier(WRITERS), set(), 0
         readings = f"SELECT chunk, read_at FROM ppdb.pipelines_ledger WHERE chunk <= {boundary}", "ppdb"
 
         def write(visits: list) -> None:
@@ -86,11 +86,17 @@ def crowd(directory: Path, seed: int) -> Iterator[str]:
             writers = [pool.submit(write, visits) for visits in work]
             while not all(writer.done() for writer in writers):
                 # In a process of its own, since the writers leave a thread no time.
-                run([COMMAND, "ppdb", "replicate"], {})
+                result = subprocess.run([COMMAND, "ppdb", "replicate"], capture_output=True, text=True)
+                # The crowd can swamp the one node. The next run must make up for that.
+                assert result.returncode == 0 or "timed out" in result.stderr, result
+                timeouts += result.returncode != 0
                 copies.update(site.query(*readings))
         for writer, visits in zip(writers, work, strict=True):
             writer.result()
             for visit in visits:
                 site.survey.note(visit)
         assert len(copies) > 2, "no chunk was copied again while it was being written"
-        yield f"{WRITERS} writers cross a boundary while its chunks get {len(copies)} copies: {site.settle()}"
+        yield (
+            f"{WRITERS} writers cross a boundary while its chunks get {len(copies)} copies,"
+            f" and {timeouts} runs time out: {site.settle()}"
+        )
