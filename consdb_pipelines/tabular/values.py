@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from consdb_pipelines.errors import BadFileError
+
 _ABSENT = ["", "nan", "-nan", "null", "none", "na", "n/a", "#n/a", "<na>", "--", "\\n"]
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 # A spreadsheet rewrites a long id as 2.02605E+12, which is another id. Only plain digits will do.
@@ -22,6 +24,13 @@ class Converted:
     values: pa.Array  # null where absent or refused
     refused: pa.Array  # true where refused
     expected: str
+
+
+def convert_column(name: str, cells: pa.Array, postgres_type: str, *, decimal_commas: bool) -> Converted:
+    try:
+        return convert(cells, postgres_type, decimal_commas=decimal_commas)
+    except pa.ArrowNotImplementedError:
+        raise BadFileError(f"column {name} holds {cells.type}, not numbers or text") from None
 
 
 def convert(cells: pa.Array, postgres_type: str, *, decimal_commas: bool = False) -> Converted:

@@ -1,10 +1,12 @@
 import math
 
 import pyarrow as pa
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from consdb_pipelines.tabular.values import convert
+from consdb_pipelines.errors import BadFileError
+from consdb_pipelines.tabular.values import convert, convert_column
 
 JUNK = st.text("0123456789+-.,eEnaif x", max_size=6)
 
@@ -54,3 +56,8 @@ def test_float_ids_are_trusted_only_while_exact():
     result = convert(pa.array([2026051900001.0, 2.0**53, 1.5, math.nan]), "int8")
     assert result.values.to_pylist() == [2026051900001, None, None, None]
     assert result.refused.to_pylist() == [False, True, True, False]
+
+
+def test_a_column_of_lists_is_refused_by_name():
+    with pytest.raises(BadFileError, match=r"column flux holds list<.*not numbers or text"):
+        convert_column("flux", pa.array([[1]]), "float8", decimal_commas=False)

@@ -11,7 +11,7 @@ from consdb_pipelines.consdb.tables import TableSpec
 from consdb_pipelines.errors import BadFileError
 from consdb_pipelines.tabular.readers import Rows
 from consdb_pipelines.tabular.rejections import Rejections
-from consdb_pipelines.tabular.values import convert
+from consdb_pipelines.tabular.values import convert_column
 
 
 def column_types(spec: TableSpec, table: postgres.Table) -> dict[str, str]:
@@ -50,12 +50,9 @@ class Preparation:
         cells, faults = {}, []
         filled = np.zeros(batch.num_rows, bool)
         for name, position in self._positions.items():
-            try:
-                converted = convert(
-                    batch[position], self._types[name], decimal_commas=self._rows.decimal_commas
-                )
-            except pa.ArrowNotImplementedError:
-                raise BadFileError(f"column {name} holds {batch[position].type}, not numbers") from None
+            converted = convert_column(
+                name, batch[position], self._types[name], decimal_commas=self._rows.decimal_commas
+            )
             cells[name] = converted.values
             filled |= _mask(converted.values.is_valid())
             if converted.refused.true_count:

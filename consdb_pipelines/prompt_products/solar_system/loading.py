@@ -24,7 +24,7 @@ from consdb_pipelines.prompt_products.solar_system.drop import (
 from consdb_pipelines.staging import Stage, column_list
 from consdb_pipelines.tabular.readers import Rows, as_csv, read_rows
 from consdb_pipelines.tabular.rejections import Rejections
-from consdb_pipelines.tabular.values import convert
+from consdb_pipelines.tabular.values import convert_column
 
 
 def stage_drop(ppdb: Ppdb, drop: Drop) -> dict[Part, Stage]:
@@ -93,10 +93,9 @@ def _converted(
     for batch in map(_without_empty_rows, rows.batches):
         cells = {}
         for name, place in places.items():
-            try:
-                result = convert(batch[place], table.columns[name].type, decimal_commas=rows.decimal_commas)
-            except pa.ArrowNotImplementedError:
-                raise BadFileError(f"column {name} holds {batch[place].type}") from None
+            result = convert_column(
+                name, batch[place], table.columns[name].type, decimal_commas=rows.decimal_commas
+            )
             if result.refused.true_count:
                 row = pc.index(result.refused, True).as_py()
                 value = f"{batch[place][row].as_py()!r:.60}"
